@@ -1,0 +1,105 @@
+"""Run the demo, the tests or the benchmarks, installing what each needs inside this checkout.
+
+python dev.py demo [ferrule run's options]
+python dev.py test [pytest's options]
+python dev.py lint
+python dev.py bench [NAME ...]
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PEERS = ROOT / ".peers"
+BIN = "Scripts" if os.name == "nt" else "bin"
+# Each gets an environment of its own, since their versions exclude each other.
+PYTHON_PEERS = {"mcp1": ["mcp==1.30.0"], "mcp2": ["mcp==2.4.1"]}
+BENCHMARK_PEERS = {"bench": ["mcp==2.4.1", "fastmcp==4.2.10", "uvloop", "httptools"]}
+
+
+def run(*command, cwd=ROOT):
+    if status := subprocess.call([str(part) for part in command], cwd=cwd):
+        sys.exit(status)
+
+
+def once(folder, recipe, install):
+    """Install unless this very recipe has already been installed in the folder."""
+    stamp = folder / f".installed-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
+    if not stamp.exists():
+        print(f"Installing into {folder.relative_to(ROOT)} ...", file=sys.stderr, flush=True)
+        install()
+        stamp.touch()
+
+
+def environment(folder, *requirements, depends_on=""):
+    def install():
+        # The outer pip does the work, because some systems ship venv without ensurepip.
+        if not (folder / "pyvenv.cfg").exists():
+            venv.create(folder, symlinks=os.name != "nt")
+        python = shutil.which("python", path=folder / BIN)
+        run(sys.executable, "-m", "pip", "--python", python, "install", "-q", *requirements)
+
+    once(folder, (requirements, depends_on), install)
+
+
+def project(extras=""):
+    environment(VENV, "-e", f".{extras}", depends_on=(ROOT / "pyproject.toml").read_text("utf-8"))
+
+
+def peers(wanted):
+    for name, requirements in wanted.items():
+        environment(PEERS / name, *requirements)
+    if npm := shutil.which("npm"):
+        folder, manifest = PEERS / "node", ROOT / "tests/peers/package.json"
+
+        def install():
+            folder.mkdir(exist_ok=True)
+            shutil.copy(manifest, folder)
+            run(npm, "install", "--no-package-lock", "--loglevel=error", "--no-fund", cwd=folder)
+
+        once(folder, manifest.read_text("utf-8"), install)
+
+
+def become(*command):
+    """Hand this process over, so that signals reach the real program."""
+    argv = [str(VENV / BIN / command[0]), *command[1:]]
+    os.chdir(ROOT)
+    sys.exit(subprocess.call(argv)) if os.name == "nt" else os.execv(argv[0], argv)
+
+
+def main():
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("Ferrule needs Python 3.11 or newer.")
+    job, options = "".join(sys.argv[1:2]), sys.argv[2:]
+    if job == "demo":
+        project()
+        become("ferrule", "run", "examples/demo", *options)
+    elif job == "test":
+        project("[dev]")
+        peers(PYTHON_PEERS)
+        become("pytest", *options)
+    elif job == "lint":
+        project("[dev]")
+        for tool, *arguments in (
+            ("ruff", "check"),
+            ("ruff", "format", "--check"),
+            ["mypy"],
+            ["lint-imports"],
+        ):
+            run(VENV / BIN / tool, *arguments)
+    elif job == "bench":
+        project("[dev]")
+        peers(BENCHMARK_PEERS)
+        become("python", "-m", "benchmarks", *options)
+    else:
+        sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from ferrule.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reads the configuration, and assembles and runs a server."""

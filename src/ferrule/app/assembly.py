@@ -1,0 +1,78 @@
+"""An author's server and the settings, put together as a service."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
+
+from ferrule.app.config import SQLITE, Config
+from ferrule.core.errors import SetupError
+from ferrule.core.store import Store, StoreError
+from ferrule.serve.service import Service
+from ferrule.server.authoring import Authoring
+from ferrule.store.sqlite import SqliteStore
+
+if TYPE_CHECKING:
+    from ferrule.serve.http.endpoint import Options
+
+log = logging.getLogger("ferrule")
+
+
+@contextlib.asynccontextmanager
+async def service(server: Authoring, config: Config, *, shared: bool) -> AsyncIterator[Service]:
+    """`shared` says that other workers may serve the same clients."""
+    info = server._catalog.info
+    store = _store(config.server.store, *server._origin)
+    info["name"] = config.server.name or info["name"]
+    info["version"] = config.server.version or info["version"]
+    secret = os.fsencode(os.environ.get("FERRULE_SECRET", ""))
+    if 0 < len(secret) < 16:
+        log.warning("FERRULE_SECRET is short enough to guess. Use 32 random characters.")
+    try:
+        if shared:
+            try:
+                await store.join()
+                secret = secret or await store.secret()
+            except StoreError as error:
+                raise SetupError(error.detail) from None
+        async with server._running(store, config.limits) as handler:
+            yield Service(handler, info, store, config.limits, secret)
+    finally:
+        await store.close()
+
+
+def http_options(config: Config) -> "Options":
+    from ferrule.serve.http.endpoint import Options
+
+    table = config.server
+    # Whoever binds to one address means it to be used.
+    bound = [] if table.host in ("0.0.0.0", "::", "") else [authority(table.host)]
+    hosts = [*table.allowed_hosts, *bound]
+    return Options(table.path, hosts, table.allowed_origins, table.transport == "sse")
+
+
+def authority(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def _store(url: str | None, name: str, origin: str) -> Store:
+    if url is None:
+        return SqliteStore(_default_path(name, origin))
+    if not url.startswith(SQLITE) or url.removeprefix(SQLITE) in ("", ":memory:"):
+        # The rest of a URL may hold a password.
+        scheme = url.partition(":")[0][:40]
+        raise SetupError(f"The store {scheme!r} is not one that Ferrule has. Use {SQLITE}state.db.")
+    return SqliteStore(Path(url.removeprefix(SQLITE)).expanduser().resolve())
+
+
+def _default_path(name: str, origin: str) -> Path:
+    """Apart for each server: two may share a name, but not also the file that defines them."""
+    digest = hashlib.sha256(os.fsencode(f"{name}\0{origin}")).hexdigest()[:12]
+    label = re.sub(r"[^\w-]+", "-", name)[:40]
+    return platformdirs.user_state_path("ferrule", appauthor=False) / f"{label}-{digest}.db"

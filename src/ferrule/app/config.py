@@ -1,0 +1,107 @@
+"""The settings, gathered from config.toml, the environment and arguments."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ferrule.app import toml
+from ferrule.core.errors import SetupError, suggest
+from ferrule.core.limits import Limits
+
+FILE_NAME = "config.toml"
+SQLITE = "sqlite:///"
+
+_TRANSPORTS = ("stdio", "streamable-http", "sse")
+_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+_VARIABLES = {
+    "FERRULE_TRANSPORT": ("server", "transport"),
+    "FERRULE_HOST": ("server", "host"),
+    "FERRULE_PORT": ("server", "port"),
+    "FERRULE_PATH": ("server", "path"),
+    "FERRULE_WORKERS": ("server", "workers"),
+    "FERRULE_STORE": ("server", "store"),
+    "FERRULE_ALLOWED_HOSTS": ("server", "allowed_hosts"),
+    "FERRULE_ALLOWED_ORIGINS": ("server", "allowed_origins"),
+    "FERRULE_LOG_LEVEL": ("logging", "level"),
+}
+
+
+class ServerTable(msgspec.Struct):
+    name: str | None = None
+    version: str | None = None
+    transport: str = "stdio"
+    host: str = "127.0.0.1"
+    port: int = 8000
+    path: str = "/mcp"
+    app: str | None = None
+    workers: int = 1
+    store: str | None = None
+    allowed_hosts: list[str] = []
+    allowed_origins: list[str] = []
+
+    def __post_init__(self) -> None:
+        given = self.transport.strip().lower().replace("_", "-")
+        self.transport = "streamable-http" if given in ("http", "streamablehttp") else given
+        if self.transport not in _TRANSPORTS:
+            raise ValueError(
+                f"Unknown transport {given!r}.{suggest(given, _TRANSPORTS)} "
+                "Use stdio, streamable-http or sse"
+            )
+        if not 0 <= self.port <= 65535:
+            raise ValueError(f"port is {self.port}. Use 1 to 65535, or 0 for any free port")
+        if self.workers < 1:
+            raise ValueError(f"workers is {self.workers}. Use 1 or more")
+        self.path = "/" + self.path.strip("/")
+        for host in self.allowed_hosts:
+            if "/" in host:
+                raise ValueError(f"allowed_hosts takes names such as mcp.example.com, not {host!r}")
+
+
+class LoggingTable(msgspec.Struct):
+    level: str = "INFO"
+
+    def __post_init__(self) -> None:
+        self.level = self.level.strip().upper()
+        if self.level not in _LEVELS:
+            raise ValueError(f"Unknown level {self.level!r}. Use one of {', '.join(_LEVELS)}")
+
+
+class Config(msgspec.Struct):
+    server: ServerTable = msgspec.field(default_factory=ServerTable)
+    logging: LoggingTable = msgspec.field(default_factory=LoggingTable)
+    limits: Limits = Limits()
+
+
+def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = None) -> Config:
+    """`arguments` beat FERRULE_* variables, which beat the file, which beats `limits`."""
+    tables: dict[str, Any] = {}
+    if file:
+        raw = toml.read(file)
+        try:
+            tables = toml.tidy(raw, Config)
+            _anchor(tables, toml.convert(tables, Config).server, file.resolve().parent)
+        except SetupError as error:
+            raise SetupError(f"{file}: {error}") from None
+    for variable, (table, key) in _VARIABLES.items():
+        if text := os.environ.get(variable):
+            value = text.replace(",", " ").split() if key.startswith("allowed_") else text
+            try:
+                toml.convert({table: {key: value}}, Config)
+            except SetupError as error:
+                raise SetupError(f"{variable}: {error}") from None
+            tables.setdefault(table, {})[key] = value
+    given = {key: value for key, value in arguments.items() if value is not None}
+    tables["server"] = tables.get("server", {}) | given
+    tables["limits"] = msgspec.structs.asdict(limits or Limits()) | tables.get("limits", {})
+    return toml.convert(tables, Config)
+
+
+def _anchor(tables: dict[str, Any], server: ServerTable, folder: Path) -> None:
+    """Paths in the file are relative to the file."""
+    if server.app:
+        tables["server"]["app"] = str(folder / server.app)
+    if server.store and server.store.startswith(SQLITE):
+        path = Path(server.store.removeprefix(SQLITE)).expanduser()
+        tables["server"]["store"] = f"{SQLITE}{folder / path}"

@@ -1,0 +1,101 @@
+"""Running a server as this process's main job."""
+
+import asyncio
+import errno
+import gc
+import logging
+import socket
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+from ferrule.app import assembly, worker
+from ferrule.app.config import Config
+from ferrule.core.errors import SetupError
+from ferrule.serve import stdio
+from ferrule.server.authoring import Authoring
+
+log = logging.getLogger("ferrule")
+
+# True while a command imports an author's file, whose own `server.run()` must then do nothing.
+importing = False
+
+
+def run(config: Config, load: Callable[[], tuple[Authoring, Config]], watched: list[Path]) -> None:
+    """`load` is called only in a process that serves. A change in `watched` restarts it."""
+    table = config.server
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger().setLevel(config.logging.level)
+    on_stdio = table.transport == "stdio"
+    if on_stdio and table.workers > 1:
+        raise SetupError(
+            "stdio has one client and one worker. Use --workers 1, or --transport http."
+        )
+    orders = worker.orders()
+    listener = url = None
+    if not on_stdio:
+        listener = worker.listener(orders) if orders else _bind(table.host, table.port)
+        url = f"http://{assembly.authority(table.host)}:{listener.getsockname()[1]}{table.path}"
+
+    if not orders and (watched or table.workers > 1):
+        from ferrule.app.supervisor import Supervisor
+
+        sys.exit(Supervisor(table.workers, listener, watched).run(url))
+
+    if on_stdio:
+        stdio.claim()  # Before the author's module can print.
+    server, config = load()
+
+    async def serve() -> None:
+        async with assembly.service(server, config, shared=not on_stdio) as service:
+            gc.freeze()  # What start-up made is there to stay, so collections can skip it.
+            if listener is None:
+                log.debug("Serving on stdio")
+                return await stdio.serve(service, orders and orders.get("handshake"))
+            from ferrule.serve.http import listener as http
+
+            if orders:
+                worker.report_ready()
+            else:
+                log.info("Serving %s on %s", server._catalog.info["name"], url)
+            await http.serve(service, assembly.http_options(config), listener)
+
+    _run_loop(serve())
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+def _run_loop(main: Coroutine[Any, Any, None]) -> None:
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        task = runner.get_loop().create_task(main)
+        while not task.done():
+            try:
+                runner.get_loop().run_until_complete(task)
+            except SystemExit:
+                # asyncio lets sys.exit() in a handler's child task stop the whole loop.
+                if task.done():
+                    raise
+        task.result()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            problem = (
+                f"Port {port} on {host} is in use. Stop what holds it, or choose another --port."
+            )
+        elif error.errno == errno.EACCES:
+            problem = f"Port {port} needs more privileges. Choose a --port above 1023."
+        else:
+            problem = f"Cannot listen on {host!r}: {error.strerror}. Give --host a local address."
+        raise SetupError(problem) from None

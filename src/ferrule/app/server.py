@@ -1,0 +1,76 @@
+"""The public Server: the author's decorators, and the ways to run them."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import EllipsisType
+from typing import TYPE_CHECKING
+
+from ferrule.app import assembly, running
+from ferrule.app import config as settings
+from ferrule.core.errors import SetupError
+from ferrule.server.authoring import Authoring
+
+if TYPE_CHECKING:
+    from ferrule.serve.http.mounted import Mounted
+
+
+class Server(Authoring):
+    """An MCP server: register functions with its decorators, then `run()` or mount `asgi()`."""
+
+    def run(
+        self,
+        transport: str | None = None,
+        *,
+        host: str | None = None,
+        port: int | None = None,
+        path: str | None = None,
+        workers: int | None = None,
+        store: str | None = None,
+        reload: bool = False,
+        config: str | os.PathLike[str] | EllipsisType | None = ...,
+    ) -> None:
+        """Serve until stopped.
+
+        Arguments beat FERRULE_* variables, which beat the `config.toml` beside the main script.
+        `config` names another file, and None reads none.
+        """
+        if running.importing:
+            return  # The command that imports this file runs the server, with its own flags.
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        folder = Path(script).resolve().parent if script else Path.cwd()
+        file = None if config is None or config is ... else Path(config)
+        if config is ... and script and (folder / settings.FILE_NAME).is_file():
+            file = folder / settings.FILE_NAME
+        arguments = dict(
+            transport=transport, host=host, port=port, path=path, workers=workers, store=store
+        )
+        try:
+            loaded = settings.load(file, arguments, self._limits)
+            running.run(loaded, lambda: (self, loaded), [folder] if reload else [])
+        except SetupError as error:
+            with contextlib.suppress(OSError):
+                print(f"ferrule: {error}", file=sys.stderr)
+            sys.exit(2)
+
+    def asgi(
+        self,
+        path: str | None = None,
+        *,
+        store: str | None = None,
+        allowed_hosts: Sequence[str] | None = None,
+        allowed_origins: Sequence[str] | None = None,
+        config: str | os.PathLike[str] | None = None,
+    ) -> "Mounted":
+        """An ASGI application, to mount in another or to give to any ASGI server."""
+        from ferrule.serve.http.mounted import Mounted
+
+        arguments = dict(
+            path=path, store=store, allowed_hosts=allowed_hosts, allowed_origins=allowed_origins
+        )
+        loaded = settings.load(Path(config) if config else None, arguments, self._limits)
+        return Mounted(
+            lambda: assembly.service(self, loaded, shared=True), assembly.http_options(loaded)
+        )

@@ -1,0 +1,103 @@
+"""What a TARGET on the command line names: a Python file, a config file, or a folder."""
+
+import importlib.machinery
+import importlib.util
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ferrule.app import config as settings
+from ferrule.app import running
+from ferrule.app.config import Config
+from ferrule.app.server import Server
+from ferrule.core.errors import SetupError, suggest
+
+_SCRIPT = "server.py"
+
+
+@dataclass(frozen=True)
+class Target:
+    script: str | None
+    file: Path | None
+
+    @classmethod
+    def find(cls, text: str, file: Path | None = None) -> "Target":
+        path = Path(_split(text)[0])
+        if not path.exists():
+            raise SetupError(f"{path} does not exist. Name a .py file, a .toml file or a folder.")
+        if path.is_file() and path.suffix.lower() == ".toml":
+            return cls(None, file or path)
+        if path.is_file() and path.suffix.lower() != ".py":
+            raise SetupError(f"Cannot serve {path}. Name a .py file, a .toml file or a folder.")
+        beside = (path if path.is_dir() else path.parent) / settings.FILE_NAME
+        file = file or (beside if beside.is_file() else None)
+        if path.is_file():
+            return cls(text, file)
+        if beside == file:
+            return cls(None, file)
+        if not (path / _SCRIPT).is_file():
+            raise SetupError(f"{path} has neither {settings.FILE_NAME} nor {_SCRIPT}. Add one.")
+        return cls(str(path / _SCRIPT), file)
+
+    def run(self, arguments: dict[str, Any], reload: bool = False) -> None:
+        config = settings.load(self.file, arguments)
+        script = self._script(config)
+
+        def load() -> tuple[Server, Config]:
+            server = _import_server(script)
+            return server, settings.load(self.file, arguments, server._limits)
+
+        files = [Path(_split(script)[0]), *filter(None, [self.file])]
+        running.run(config, load, sorted({one.resolve().parent for one in files}) if reload else [])
+
+    def _script(self, config: Config) -> str:
+        if script := self.script or config.server.app:
+            return script
+        assert self.file
+        if not (beside := self.file.parent / _SCRIPT).is_file():
+            raise SetupError(
+                f'{self.file} has nothing to serve. Set app = "{_SCRIPT}" under [server].'
+            )
+        return str(beside)
+
+
+def _split(text: str) -> tuple[str, str | None]:
+    path, _, name = text.rpartition(":")
+    return (path, name) if path.lower().endswith(".py") else (text, None)
+
+
+def _import_server(script: str) -> Server:
+    path, name = _split(script)
+    found = {key: one for key, one in vars(_import(Path(path))).items() if isinstance(one, Server)}
+    if name is None and len(set(found.values())) == 1:
+        name = next(iter(found))
+    if server := found.get(name or "server"):
+        return server
+    if not found:
+        raise SetupError(f'{path} defines no Server. Add server = Server("name") at module level.')
+    raise SetupError(
+        f"{path} has these servers: {', '.join(found)}.{suggest(name or '', found)} "
+        f"Name one, as in {path}:{next(iter(found))}."
+    )
+
+
+def _import(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise SetupError(f"{path} does not exist. Correct app under [server].")
+    path = path.resolve()
+    # Under its own name, so that a sibling which imports it gets this same module.
+    name = path.stem if path.stem not in sys.modules else f"_ferrule_{path.stem}"
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    running.importing = True
+    try:
+        # From source, as Python runs a script: cached bytecode misses an edit within one second.
+        exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))
+    finally:
+        running.importing = False
+    return module

@@ -1,0 +1,82 @@
+"""Reading a TOML file into structs, strictly."""
+
+import os
+import re
+import tomllib
+import typing
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ferrule.core.errors import SetupError, suggest
+
+T = TypeVar("T")
+
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{path} is not valid TOML: {error}.") from None
+
+
+def tidy(value: Any, kind: Any, where: str = "") -> Any:
+    """Check each key against the structs of `kind`, in any letter case, and expand ${NAME}."""
+    if isinstance(value, str):
+        return _VARIABLE.sub(lambda found: _expand(found, where), value)
+    options = (kind, *typing.get_args(kind))
+    if isinstance(value, list):
+        return [tidy(item, options[-1], where) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if typing.get_origin(kind) is dict:
+        return {key: tidy(item, options[-1], _join(where, key)) for key, item in value.items()}
+    struct = next((one for one in options if hasattr(one, "__struct_fields__")), None)
+    if struct is None:
+        return value
+    fields = {field.encode_name: field.type for field in msgspec.structs.fields(struct)}
+    tidied = {}
+    for key, item in value.items():
+        name = key.lower()
+        if name in tidied:
+            raise SetupError(f"{_join(where, name)} is given twice. Remove one.")
+        if name not in fields:
+            raise SetupError(f"Unknown key {_join(where, key)!r}.{_hint(name, fields)}")
+        tidied[name] = tidy(item, fields[name], _join(where, name))
+    return tidied
+
+
+def convert(value: Any, kind: type[T]) -> T:
+    """Numbers and booleans may be text, as they are when they come from the environment."""
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).replace("`", "").partition(" - at $.")
+        raise SetupError(f"{where + ': ' if where else ''}{problem.rstrip('.')}.") from None
+
+
+def _hint(name: str, fields: dict[str, Any]) -> str:
+    for table, kind in fields.items():
+        if name in getattr(kind, "__struct_fields__", ()):
+            return f" It belongs under [{table}]."
+    return suggest(name, fields) or f" The keys here are: {', '.join(fields)}."
+
+
+def _expand(found: re.Match[str], where: str) -> str:
+    escaped, name = found.groups()
+    if escaped:
+        return found[0][1:]
+    if name not in os.environ:
+        raise SetupError(f"{where} needs the environment variable {name}. Set it.")
+    return os.environ[name]
+
+
+def _join(where: str, key: str) -> str:
+    return f"{where}.{key}" if where else key

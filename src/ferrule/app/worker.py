@@ -1,0 +1,47 @@
+"""A supervised process's side of the arrangement.
+
+A worker is the supervisor's own command, run again with its orders in the environment. An HTTP
+worker's stdin and stdout lead to the supervisor: one ends when that does, and the other
+reports that start-up went well.
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from typing import Any
+
+from ferrule.serve import stdio
+
+VARIABLE = "_FERRULE_WORKER"
+
+
+def orders() -> dict[str, Any] | None:
+    # Removed, so that a server which a tool starts does not take itself for a worker.
+    text = os.environ.pop(VARIABLE, None)
+    return json.loads(text) if text else None
+
+
+def listener(orders: dict[str, Any]) -> socket.socket:
+    lifeline, _ = stdio.claim()
+    if sys.platform == "win32":
+        inherited = socket.fromshare(os.read(lifeline, 4096))
+    else:
+        inherited = socket.socket(fileno=orders["socket"])
+        inherited.set_inheritable(False)
+
+    def stop_with_supervisor() -> None:
+        os.read(lifeline, 1)
+        signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=stop_with_supervisor, name="ferrule-lifeline", daemon=True).start()
+    return inherited
+
+
+def report_ready() -> None:
+    os.write(stdio.claim()[1], READY)
+
+
+READY = b"\0ready\n"

@@ -1,0 +1,40 @@
+"""The `ferrule` command."""
+
+import importlib
+import sys
+
+import click
+
+from ferrule.core.errors import SetupError, suggest
+
+# Each command's module is imported only when it is used, which keeps `run` quick to start.
+_COMMANDS = {"run": "serving"}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command:
+        if name not in _COMMANDS:
+            raise click.UsageError(f"No such command {name!r}.{suggest(name, _COMMANDS)}", ctx)
+        module = importlib.import_module(f"ferrule.cli.{_COMMANDS[name]}")
+        command: click.Command = getattr(module, f"{name}_command")
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ferrule")
+def _ferrule() -> None:
+    """A toolkit for the Model Context Protocol.
+
+    Exit status: 0 done, 1 the call or check failed, 2 wrong usage or configuration.
+    """
+
+
+def main() -> None:
+    try:
+        _ferrule(prog_name="ferrule")
+    except SetupError as error:
+        click.echo(f"ferrule: {error}", err=True)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Calls, outcomes, the journal, sealing and the store's interface."""

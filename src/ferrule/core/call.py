@@ -1,0 +1,71 @@
+"""The one shape that servers, clients, middleware and gateways share."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrule.wire.headers import Headers
+from ferrule.wire.messages import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who is calling. `name` is None until something has identified the caller."""
+
+    name: str | None = None
+    roles: tuple[str, ...] = ()
+    tenant: str | None = None
+
+
+ANONYMOUS = Caller()
+Notify = Callable[[str, Json], None]
+
+
+@dataclass(slots=True)
+class Call:
+    """One run of one request, in the newest revision's terms whatever the client speaks."""
+
+    method: str
+    params: Json
+    revision: str
+    capabilities: Json
+    # Sends a notification to the caller. For the event loop's thread only.
+    notify: Notify
+    caller: Caller = ANONYMOUS
+    # The least severe level that the caller wants to hear; None for no log messages.
+    log_level: str | None = None
+    _headers: Headers | None = field(default=None, repr=False)
+    # Whether the transport promised to mirror marked arguments in headers.
+    _mirrored: bool = False
+    # The replies to the previous run's NeedsInput, and the state that it left.
+    answers: Json | None = None
+    state: Any = None
+
+    def header(self, name: str) -> str | None:
+        """An HTTP header of the request. Other transports have none."""
+        value = self._headers.get(name.lower().encode()) if self._headers else None
+        return None if value is None else value.decode("latin-1")
+
+
+@dataclass(slots=True)
+class Finished:
+    """The call is over. `result` is the protocol's result object."""
+
+    result: Json
+
+
+@dataclass(slots=True)
+class NeedsInput:
+    """The call runs again once the client has answered `requests`.
+
+    `requests` maps keys to `{"method": ..., "params": ...}`. `state` is any JSON value; the
+    client can neither read nor change it.
+    """
+
+    requests: dict[str, Json]
+    state: Any = None
+
+
+Outcome = Finished | NeedsInput
+Handler = Callable[[Call], Awaitable[Outcome]]
+Middleware = Callable[[Call, Handler], Awaitable[Outcome]]

@@ -1,0 +1,46 @@
+"""Errors that are not the protocol's, and how each reaches the caller."""
+
+import difflib
+import logging
+import secrets
+from collections.abc import Iterable
+
+from ferrule.wire.messages import Json
+
+log = logging.getLogger("ferrule")
+
+
+class ToolError(Exception):
+    """A failure whose text is meant for the model, and is sent to the caller as it is."""
+
+
+class Declined(ToolError):
+    """The user refused a question. `action` is "decline" or "cancel"."""
+
+    def __init__(self, action: str) -> None:
+        super().__init__(f"The user {'declined' if action == 'decline' else 'cancelled'}.")
+        self.action = action
+
+
+class SetupError(Exception):
+    """An operator's mistake, found at start. The text is one line that names the fix."""
+
+
+def tool_error(text: str) -> Json:
+    # A lone surrogate in an exception's text must not make the reply unsendable.
+    text = text.encode(errors="backslashreplace").decode()
+    return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def report_crash(what: str, error: BaseException) -> str:
+    """Log a crash whole, and return what the caller may know of it."""
+    crash_id = secrets.token_hex(6)
+    log.error("Error id %s: %s crashed", crash_id, what, exc_info=error)
+    return f"Internal error in {what}. The server's log has the details under id {crash_id}."
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that names the nearest known word. Empty if none is."""
+    by_folded = {name.casefold(): name for name in known}
+    near = difflib.get_close_matches(word[:200].casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[near[0]]!r}?" if near else ""

@@ -1,0 +1,82 @@
+"""What earlier runs of a call have already asked and done."""
+
+import hashlib
+import secrets
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from ferrule.core.errors import ToolError
+from ferrule.wire.messages import Json
+
+
+class Unwind(BaseException):
+    """Ends a run that has a question to ask. `except Exception` does not catch it."""
+
+
+class Journal:
+    """Built from the state that the previous run left and the answers that came since."""
+
+    def __init__(self, state: Json | None, answers: Json | None) -> None:
+        state = state or {}
+        self.id: str = state.get("id") or secrets.token_hex(16)
+        # Copied, because a client may send one state twice and each run goes its own way.
+        self.steps: dict[str, Any] = dict(state.get("steps", {}))
+        self._digests: dict[str, str] = dict(state.get("digests", {}))
+        self._answers: Json = dict(state.get("answers", {}))
+        # Progress may only grow, and a rerun passes the same marks again.
+        self.progress: float = state.get("progress", -1)
+        self._offered = answers or {}
+        for key in self._digests.keys() & self._offered.keys():
+            self._answers.setdefault(key, self._offered[key])
+        self._not_repeated = dict(self._digests)
+        self._step_counts: Counter[str] = Counter()
+        self.pending: dict[str, Json] = {}
+
+    def ask(self, question: Json, key: str | None, in_order: bool) -> Json:
+        """The recorded answer, or else Unwind.
+
+        `in_order` says that the question comes from the handler's main flow, which must repeat
+        every earlier question before it can reach a new one.
+        """
+        encoded = msgspec.json.encode(question, order="sorted")
+        digest = hashlib.sha256(encoded).hexdigest()[:32]
+        if key is None:
+            key = next((k for k, d in self._not_repeated.items() if d == digest), None)
+            if key is None and in_order and self._not_repeated:
+                raise _changed()
+            key = key or f"question-{len(self._digests) + 1}"
+        elif key not in self._digests and key in self._offered:
+            self._answers[key] = self._offered[key]  # A named question can be answered up front.
+        if self._digests.setdefault(key, digest) != digest:
+            raise _changed()
+        self._not_repeated.pop(key, None)
+        if key not in self._answers:
+            self.pending[key] = question
+            raise Unwind
+        answer: Json = self._answers[key]
+        return answer
+
+    def begin_step(self, name: str) -> str:
+        """The key of this use of a step's name, so that a loop can repeat the name."""
+        if self.pending:
+            raise Unwind  # The handler swallowed the first one; it must not act unanswered.
+        self._step_counts[name] += 1
+        return f"{name}#{self._step_counts[name]}"
+
+    def state(self) -> Json:
+        return {
+            "id": self.id,
+            "progress": self.progress,
+            "steps": dict(self.steps),
+            "digests": self._digests,
+            "answers": self._answers,
+        }
+
+
+def _changed() -> ToolError:
+    return ToolError(
+        "A question changed between runs of this call, so its answer cannot be used. The code "
+        "above a question runs again: compute whatever varies in it inside ctx.step."
+    )

@@ -1,0 +1,28 @@
+"""Every bound on what a server holds or waits for."""
+
+import msgspec
+
+_MIB = 1024 * 1024
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    """Bounds for one worker. docs/configuration.md says what happens at each."""
+
+    message_bytes: int = 16 * _MIB
+    nesting: int = 100
+    calls: int = 1000
+    streams: int = 10_000
+    subscriptions: int = 1000
+    queued_bytes: int = 32 * _MIB
+    threads: int = 64
+    rounds: int = 32
+    answer_seconds: float = 900
+    session_seconds: float = 7 * 24 * 3600
+    stream_after_seconds: float = 2
+    keepalive_seconds: float = 15
+    drain_seconds: float = 30
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            if not 0 < getattr(self, name) < float("inf"):
+                raise ValueError(f"limits.{name} must be a finite number above 0")

@@ -1,0 +1,1 @@
+"""A handler behind stdio or HTTP."""

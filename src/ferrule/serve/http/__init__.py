@@ -1,0 +1,1 @@
+"""HTTP as a raw ASGI application."""

@@ -1,0 +1,65 @@
+"""The Host and Origin checks that keep web pages from reaching a local server."""
+
+import fnmatch
+import functools
+import ipaddress
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from ferrule.serve.http.reply import Refusal
+from ferrule.wire.errors import brief
+
+
+class Access:
+    def __init__(self, hosts: Iterable[str], origins: Iterable[str]) -> None:
+        self._hosts = [_pattern(host) for host in hosts]
+        self._origins = [_pattern(origin).rstrip("/") for origin in origins]
+        # Only passes are kept, since a refusal raises.
+        self.check = functools.lru_cache(maxsize=64)(self._check)
+
+    def _check(self, host: bytes | None, origin: bytes | None) -> None:
+        if host is not None:
+            text = host.decode("latin-1").lower()
+            if not _known(text, self._hosts):
+                raise Refusal(
+                    421,
+                    f"The Host {brief(text)} is not allowed. "
+                    "Add it to allowed_hosts in the [server] table of config.toml.",
+                )
+        if origin is not None:
+            text = origin.decode("latin-1").lower()
+            # Taking any Host must not mean taking any web page.
+            named = [pattern for pattern in self._hosts if pattern != "*"]
+            if not _known(text.partition("://")[2], named) and not _fits(text, self._origins):
+                raise Refusal(
+                    403,
+                    f"The Origin {brief(text)} is not allowed. "
+                    "Add it to allowed_origins in the [server] table of config.toml.",
+                )
+
+
+def is_loopback(name: str) -> bool:
+    try:
+        return name.lower().rstrip(".") == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _known(authority: str, patterns: list[str]) -> bool:
+    try:
+        parts = urlsplit(f"//{authority}")
+    except ValueError:
+        return False
+    name = parts.hostname
+    if not name or parts.netloc != authority or "@" in authority:
+        return False
+    bare = f"[{name}]" if ":" in name else name
+    return is_loopback(name) or _fits(bare, patterns) or _fits(authority, patterns)
+
+
+def _pattern(text: str) -> str:
+    return text.lower().replace("[", "[[]")  # An IPv6 address is no character class.
+
+
+def _fits(text: str, patterns: list[str]) -> bool:
+    return any(fnmatch.fnmatchcase(text, pattern) for pattern in patterns)

@@ -1,0 +1,153 @@
+"""The ASGI application: checks a request, reads it, and hands it to its era."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qs
+
+from ferrule.serve import modern
+from ferrule.serve.http.access import Access
+from ferrule.serve.http.reply import Receive, Refusal, Reply, Scope, Send
+from ferrule.serve.legacy import sse, streamable
+from ferrule.serve.service import Service
+from ferrule.wire import errors, messages, revisions
+from ferrule.wire.errors import ProtocolError, brief
+from ferrule.wire.headers import Headers
+from ferrule.wire.messages import Id, Malformed, Request
+
+_HEALTH, _SSE = "/health", "/sse"
+_MODERN = revisions.MODERN.encode()
+# Any other error of a request that was run travels with status 200.
+_STATUSES = {
+    errors.METHOD_NOT_FOUND: 404,
+    errors.HEADER_MISMATCH: 400,
+    errors.MISSING_CAPABILITY: 400,
+    errors.UNSUPPORTED_VERSION: 400,
+    errors.UNAVAILABLE: 503,
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    path: str
+    allowed_hosts: list[str]
+    allowed_origins: list[str]
+    # Whether a GET on `path` with no session opens a 2024 stream, as one on /sse always does.
+    sse_on_path: bool
+
+
+class Endpoint:
+    def __init__(self, service: Service, options: Options) -> None:
+        self._service = service
+        self._path = options.path.rstrip("/")
+        self._sse_on_path = options.sse_on_path or self._path == _SSE
+        self._access = Access(options.allowed_hosts, options.allowed_origins)
+        self._legacy = streamable.Streamable(service)
+        self._streams = sse.Streams(service)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        headers: Headers = dict(scope["headers"])
+        if len(headers) != len(scope["headers"]):
+            headers = _joined(scope["headers"])
+        reply = Reply(headers, receive, send, self._service.limits)
+        root = scope.get("root_path", "")
+        path, method, id = scope["path"].removeprefix(root).rstrip("/"), scope["method"], None
+        try:
+            if path == _HEALTH and method in ("GET", "HEAD"):
+                return await self._health(reply)
+            self._access.check(headers.get(b"host"), headers.get(b"origin"))
+            if method != "POST" or path != self._path:
+                return await self._other(reply, method, path, root)
+
+            value = await self._read(reply, receive)
+            if scope["query_string"] and (stream := _stream_id(scope)):
+                return await self._streams.post(reply, stream, value)
+            if type(value) is list:
+                return await self._legacy.post_batch(reply, value)
+            message = messages.parse(value)
+            if type(message) is Request:
+                id = message.id
+                if modern.claims(message) or not streamable.claims(reply, message):
+                    return await self._modern(reply, message)
+            elif type(message) is Malformed:
+                return await _refuse(reply, message.id, message.error)
+            elif headers.get(b"mcp-protocol-version") == _MODERN:
+                return await reply.finish(None, 202)  # No modern notification has an effect here.
+            await self._legacy.post(reply, message)
+        except ProtocolError as error:
+            await _refuse(reply, id, error)
+
+    async def _modern(self, reply: Reply, request: Request) -> None:
+        exchange = reply.exchange(request, drop_cancels=True)
+        call = modern.accept(exchange, reply.caller, reply.headers, mirrored=True)
+        reply.expect_wait()
+        data = await self._service.answer(exchange, modern.serve(self._service, call))
+        ending = exchange.ending
+        status = _STATUSES.get(ending.code, 200) if isinstance(ending, ProtocolError) else 200
+        await reply.finish(data, status)
+
+    async def _other(self, reply: Reply, method: str, path: str, root: str) -> None:
+        real = root + (self._path or "/")
+        in_session = b"mcp-session-id" in reply.headers
+        takes_sse = path == _SSE or (path == self._path and self._sse_on_path)
+        if method == "GET" and takes_sse and not in_session:
+            await self._streams.get(reply, real)
+        elif path != self._path:
+            raise Refusal(
+                404, f"Nothing is at {brief(root + path or '/')}. The MCP endpoint is {real}."
+            )
+        elif method not in ("GET", "DELETE") or (
+            reply.headers.get(b"mcp-protocol-version") == _MODERN and not in_session
+        ):
+            reply.extra_headers = [(b"allow", b"GET, POST, DELETE")]
+            raise Refusal(405, "Send MCP requests by POST. GET and DELETE are for legacy sessions.")
+        else:
+            await (self._legacy.get if method == "GET" else self._legacy.delete)(reply)
+
+    async def _read(self, reply: Reply, receive: Receive) -> Any:
+        headers, limits = reply.headers, self._service.limits
+        if not (reply.takes_json or reply.takes_events):
+            raise Refusal(406, "Send the header Accept: application/json, text/event-stream.")
+        kind = headers.get(b"content-type", b"application/json")
+        if (
+            kind != b"application/json"
+            and kind.partition(b";")[0].strip().lower() != b"application/json"
+        ):
+            raise Refusal(415, "Send the header Content-Type: application/json.")
+        length = headers.get(b"content-length", b"")
+        too_large = length.isdigit() and int(length[:20]) > limits.message_bytes
+        chunks, size = [], 0
+        while not too_large:
+            part = await receive()
+            if part["type"] != "http.request":
+                raise Refusal(400, "The connection closed before the body ended.")
+            chunks.append(part.get("body", b""))
+            size += len(chunks[-1])
+            too_large = size > limits.message_bytes
+            if not too_large and not part.get("more_body"):
+                return messages.decode(b"".join(chunks), limits.nesting)
+        raise Refusal(413, messages.too_large(limits.message_bytes).message)
+
+    async def _health(self, reply: Reply) -> None:
+        reply.takes_events = False
+        status, word = (503, "draining") if self._service.draining else (200, "ok")
+        await reply.finish(messages.encode({"status": word}), status)
+
+
+async def _refuse(reply: Reply, id: Id | None, error: ProtocolError) -> None:
+    status = error.status if isinstance(error, Refusal) else _STATUSES.get(error.code, 400)
+    await reply.finish(messages.encode(messages.response(id, error)), status)
+
+
+def _stream_id(scope: Scope) -> str:
+    query: str = scope["query_string"].decode("latin-1")
+    return parse_qs(query).get(sse.QUERY, [""])[0]
+
+
+def _joined(pairs: list[tuple[bytes, bytes]]) -> Headers:
+    """A repeated header is one list, so a proxy and this server cannot each pick their own."""
+    headers: Headers = {}
+    for name, value in pairs:
+        headers[name] = headers[name] + b", " + value if name in headers else value
+    return headers

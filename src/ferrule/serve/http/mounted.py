@@ -1,0 +1,103 @@
+"""The endpoint inside somebody else's ASGI server."""
+
+import asyncio
+import contextlib
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from ferrule.core.errors import report_crash
+from ferrule.serve.http.endpoint import Endpoint, Options
+from ferrule.serve.http.reply import Receive, Scope, Send
+from ferrule.serve.service import Service
+from ferrule.wire import messages
+from ferrule.wire.errors import UNAVAILABLE, ProtocolError
+
+
+class Mounted:
+    """Frameworks pass no lifespan events to a mounted app, so the first request starts it."""
+
+    def __init__(
+        self, start: Callable[[], contextlib.AbstractAsyncContextManager[Service]], options: Options
+    ) -> None:
+        self._start = start
+        self._options = options
+        self._life: asyncio.Task[None] | None = None
+        self._ready: asyncio.Future[Endpoint]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._follow_lifespan(receive, send)
+        try:
+            endpoint = await self._endpoint()
+        except Exception as error:
+            failure = ProtocolError(UNAVAILABLE, report_crash("start-up", error))
+            headers = [(b"content-type", b"application/json")]
+            await send({"type": "http.response.start", "status": 503, "headers": headers})
+            body = messages.encode(messages.response(None, failure))
+            await send({"type": "http.response.body", "body": body})
+        else:
+            await endpoint(scope, receive, send)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """Start now and stop cleanly. Fits `FastAPI(lifespan=...)`."""
+        await self._endpoint()
+        try:
+            yield
+        finally:
+            if self._life:
+                self._life.cancel()
+                await asyncio.wait([self._life])
+
+    async def _endpoint(self) -> Endpoint:
+        if self._life is None or self._life.done():
+            self._ready = asyncio.get_running_loop().create_future()
+            self._life = asyncio.create_task(self._live(self._ready))
+        return self._ready.result() if self._ready.done() else await asyncio.shield(self._ready)
+
+    async def _live(self, ready: asyncio.Future[Endpoint]) -> None:
+        """Its own task, because the author's lifespan must end in the task that began it."""
+        try:
+            async with self._start() as service:
+                ready.set_result(Endpoint(service, self._options))
+                _on_exit_signal(service.end_streams)
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.Future()
+                await service.drain()
+        except Exception as error:
+            if ready.done():
+                raise
+            ready.set_exception(error)
+
+    async def _follow_lifespan(self, receive: Receive, send: Send) -> None:
+        await receive()
+        phase = "startup"
+        try:
+            async with self.lifespan():
+                await send({"type": "lifespan.startup.complete"})
+                await receive()
+                phase = "shutdown"
+        except Exception as error:
+            await send({"type": f"lifespan.{phase}.failed", "message": report_crash(phase, error)})
+        else:
+            await send({"type": "lifespan.shutdown.complete"})
+
+
+def _on_exit_signal(action: Callable[[], None]) -> None:
+    """A host server waits for open streams before it tells its apps anything, so listen in."""
+    loop = asyncio.get_running_loop()
+
+    def chain(number: int, previous: Callable[..., Any]) -> None:
+        def handle(*details: Any) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(action)
+            previous(*details)
+
+        signal.signal(number, handle)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(previous := signal.getsignal(number)):
+                chain(number, previous)

@@ -1,0 +1,213 @@
+"""One HTTP request's reply: plain JSON until there is a reason to stream."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Awaitable, Callable, Coroutine, MutableMapping, Sequence
+from typing import Any
+
+from ferrule.core.call import ANONYMOUS
+from ferrule.core.limits import Limits
+from ferrule.serve.exchange import Exchange
+from ferrule.serve.service import Service
+from ferrule.wire import framing, messages
+from ferrule.wire.errors import INVALID_REQUEST, ProtocolError
+from ferrule.wire.headers import Headers
+from ferrule.wire.messages import Json, Request
+
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
+Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+
+_JSON = (b"content-type", b"application/json")
+_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
+# A call that ends sooner than this never pays for the tasks that watch its connection.
+_WATCH_AFTER_SECONDS = 0.05
+
+
+class Refusal(ProtocolError):
+    """An error that has an HTTP status of its own."""
+
+    def __init__(self, status: int, message: str, code: int = INVALID_REQUEST) -> None:
+        super().__init__(code, message)
+        self.status = status
+
+
+class Reply:
+    # Defaults on the class keep a quick call from setting what only a stream uses.
+    caller = ANONYMOUS
+    extra_headers: Sequence[tuple[bytes, bytes]] = ()
+    _timer: asyncio.TimerHandle | None = None
+    _stream: "_Stream | None" = None
+    _drop_cancels = False
+
+    def __init__(self, headers: Headers, receive: Receive, send: Send, limits: Limits) -> None:
+        self.headers = headers
+        self.takes_json, self.takes_events = _accepted(headers.get(b"accept", b""))
+        self._receive = receive
+        self._send = send
+        self._limits = limits
+        self._exchanges: list[Exchange] = []
+
+    def exchange(self, request: Request, drop_cancels: bool) -> Exchange:
+        exchange = Exchange(request, self.write)
+        if not self.takes_events:
+            exchange.unreachable = "its Accept header does not list text/event-stream"
+            if exchange.listens:
+                raise Refusal(406, "This is a stream. Send Accept: text/event-stream.")
+        self._exchanges.append(exchange)
+        self._drop_cancels = drop_cancels
+        return exchange
+
+    def listener(self) -> Exchange:
+        """The exchange of a GET, which counts as a stream and has no reply of its own."""
+        return self.exchange(Request(0, messages.LISTEN, {}), drop_cancels=True)
+
+    async def hold(
+        self, service: Service, exchange: Exchange, work: Coroutine[Any, Any, Json]
+    ) -> None:
+        await service.answer(exchange, work)
+        if isinstance(exchange.ending, ProtocolError) and not self._stream:
+            raise exchange.ending
+        await self.finish(None, 200)
+
+    def expect_wait(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._open)
+
+    def write(self, data: bytes) -> bool:
+        """Send a message ahead of the reply. A caller that takes only JSON misses it."""
+        return not self.takes_events or self.write_frame(framing.event(data))
+
+    def write_frame(self, frame: bytes) -> bool:
+        return self._open().offer(frame)
+
+    async def finish(self, data: bytes | None, status: int) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._exchanges.clear()  # They point back here, and a cycle would wait for the collector.
+        if status == 200 and self.takes_events and not (data and self.takes_json):
+            self._open().begin()
+        if self._stream and await self._stream.close(data):
+            return
+        if data:
+            headers = [_JSON, (b"content-length", b"%d" % len(data)), *self.extra_headers]
+        else:
+            status = 202 if status == 200 else status  # Cancelled, so there is no reply.
+            headers = [] if status == 204 else [(b"content-length", b"0")]
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        await self._send({"type": "http.response.body", "body": data or b""})
+
+    def _open(self) -> "_Stream":
+        if not self._stream:
+            headers = [*_STREAM, *self.extra_headers] if self.takes_events else None
+            dropped = functools.partial(_dropped, self._exchanges, self._drop_cancels)
+            self._stream = _Stream(self._receive, self._send, headers, self._limits, dropped)
+        return self._stream
+
+
+class _Stream:
+    """Watches for a disconnect, and turns into an event stream at its first frame."""
+
+    def __init__(
+        self,
+        receive: Receive,
+        send: Send,
+        headers: list[tuple[bytes, bytes]] | None,
+        limits: Limits,
+        on_drop: Callable[[], None],
+    ) -> None:
+        self._send = send
+        self._limits = limits
+        self._frames: list[bytes] = []
+        self._queued = 0
+        self._begun = self._closing = self._dropped = False
+        self._wake = asyncio.Event()
+        self._pump = asyncio.create_task(self._run(headers)) if headers else None
+        self._watcher = asyncio.create_task(self._watch(receive, on_drop))
+
+    def begin(self) -> None:
+        self._begun = True
+        self._wake.set()
+
+    def offer(self, frame: bytes) -> bool:
+        if self._dropped:
+            return True
+        if self._queued >= self._limits.queued_bytes:
+            return False
+        self._frames.append(frame)
+        self._queued += len(frame)
+        self.begin()
+        return True
+
+    async def close(self, data: bytes | None) -> bool:
+        """End the stream with `data`. False if it never began, so that JSON is still possible."""
+        try:
+            if self._begun and self._pump:
+                self._frames += [framing.event(data)] if data else []
+                self._closing = True
+                self._wake.set()
+                await asyncio.wait([self._pump], timeout=self._limits.drain_seconds)
+            return self._begun
+        finally:
+            self._watcher.cancel()
+            if self._pump:
+                self._pump.cancel()
+
+    async def _watch(self, receive: Receive, on_drop: Callable[[], None]) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        if self._closing:
+            return  # Servers also report the end of the response as a disconnect.
+        self._dropped = True
+        self._frames.clear()
+        if self._pump:
+            self._pump.cancel()
+        on_drop()
+
+    async def _run(self, headers: list[tuple[bytes, bytes]]) -> None:
+        with contextlib.suppress(OSError):  # How some servers report a disconnect.
+            await self._pause(self._limits.stream_after_seconds)
+            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+            while True:
+                body, more = b"".join(self._frames), not self._closing
+                self._frames.clear()
+                self._wake.clear()
+                await self._send({"type": "http.response.body", "body": body, "more_body": more})
+                self._queued -= len(body)
+                if not more:
+                    return
+                await self._pause(self._limits.keepalive_seconds)
+
+    async def _pause(self, seconds: float) -> None:
+        timer = asyncio.get_running_loop().call_later(seconds, self.offer, framing.KEEPALIVE)
+        try:
+            await self._wake.wait()
+        finally:
+            timer.cancel()
+
+
+def _dropped(exchanges: list[Exchange], cancels: bool) -> None:
+    for exchange in exchanges:
+        exchange.unreachable = "the client has closed the stream"
+        if cancels:
+            exchange.stop()
+
+
+@functools.lru_cache(maxsize=64)
+def _accepted(header: bytes) -> tuple[bool, bool]:
+    """Whether the caller takes JSON, and whether it takes an event stream."""
+    allowed = {}
+    for item in (header.strip() or b"*/*").lower().replace(b" ", b"").split(b","):
+        kind, *options = item.split(b";")
+        allowed[kind] = not any(
+            one.startswith(b"q=") and not one[2:].strip(b"0.") for one in options
+        )
+    anything = allowed.get(b"*/*", False)
+    return (
+        allowed.get(b"application/json", allowed.get(b"application/*", anything)),
+        allowed.get(b"text/event-stream", allowed.get(b"text/*", anything)),
+    )

@@ -1,0 +1,76 @@
+"""The HTTP+SSE transport of 2024-11-05: POSTs in, and one event stream out."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from typing import Any
+from urllib.parse import quote
+
+from ferrule.core.call import Caller
+from ferrule.core.store import StoreError
+from ferrule.serve.connection import Connection
+from ferrule.serve.exchange import Exchange
+from ferrule.serve.http.reply import Refusal, Reply
+from ferrule.serve.service import Service
+from ferrule.wire import framing
+from ferrule.wire.errors import NO_SESSION
+from ferrule.wire.messages import Json
+
+QUERY = "stream"
+
+
+class Streams:
+    """The worker that holds a stream runs its calls. The others pass its POSTs on."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._store = service.store
+        self._open: dict[str, tuple[Connection, list[str | None]]] = {}
+
+    async def get(self, reply: Reply, post_path: str) -> None:
+        exchange = reply.listener()
+        await reply.hold(self._service, exchange, self._serve(reply, exchange, post_path))
+
+    async def post(self, reply: Reply, id: str, value: Any) -> None:
+        name = f"stream {id}"
+        connection, owner = self._open.get(name, (None, None))
+        if (owner or (await self._store.read(name)).get("owner")) != _owner(reply.caller):
+            raise Refusal(404, "This stream has closed. Open a new one with GET.", NO_SESSION)
+        if connection:
+            connection.receive(value)
+        else:
+            await self._store.publish(name, value)
+        await reply.finish(None, 202)
+
+    async def _serve(self, reply: Reply, exchange: Exchange, post_path: str) -> Json:
+        id = secrets.token_urlsafe(24)
+        name, owner = f"stream {id}", _owner(reply.caller)
+        expires = time.time() + self._service.limits.session_seconds
+
+        def write_reply(data: bytes) -> None:
+            if not reply.write(data):
+                exchange.stop()  # Replies cannot be dropped, so an unread stream has to end.
+
+        connection = Connection(
+            self._service, reply.write, write_reply, reply.caller, reply.headers
+        )
+        self._open[name] = connection, owner
+        self._store.subscribe(name, connection.receive)
+        try:
+            await self._store.write(name, "owner", owner, expires)
+            reply.write_frame(
+                framing.event(f"{quote(post_path)}?{QUERY}={id}".encode(), b"endpoint")
+            )
+            return await asyncio.Future[Json]()
+        finally:
+            # When the server is closing, running calls still need the stream for their replies.
+            await connection.close(self._service.limits.drain_seconds if exchange.ending else 0)
+            del self._open[name]
+            self._store.unsubscribe(name, connection.receive)
+            with contextlib.suppress(StoreError):
+                await self._store.write(name, "owner", None, expires)
+
+
+def _owner(caller: Caller) -> list[str | None]:
+    return [caller.name, caller.tenant]

@@ -1,0 +1,136 @@
+"""What all transports share: admission, and one answer for every request."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any
+
+from ferrule.core.call import Call, Finished, Handler, NeedsInput, Outcome
+from ferrule.core.errors import report_crash
+from ferrule.core.limits import Limits
+from ferrule.core.sealing import Sealer
+from ferrule.core.store import Store
+from ferrule.serve.exchange import Exchange, drain
+from ferrule.wire import capabilities, messages
+from ferrule.wire.errors import INTERNAL_ERROR, UNAVAILABLE, ProtocolError, brief
+from ferrule.wire.headers import NAMED_BY
+from ferrule.wire.messages import Json
+
+log = logging.getLogger("ferrule")
+
+
+class Service:
+    def __init__(
+        self, handler: Handler, info: Json, store: Store, limits: Limits, secret: bytes | None
+    ) -> None:
+        self.handler = handler
+        self.identity = {messages.SERVER_INFO: {"name": info["name"], "version": info["version"]}}
+        self.store = store
+        self.limits = limits
+        self.draining = False
+        self._sealer = Sealer(secret) if secret else None
+        self._calls: set[Exchange] = set()
+        self._streams: set[Exchange] = set()
+        self._tracing = log.isEnabledFor(logging.DEBUG)
+
+    async def sealer(self) -> Sealer:
+        self._sealer = self._sealer or Sealer(await self.store.secret())
+        return self._sealer
+
+    async def answer(self, exchange: Exchange, work: Coroutine[Any, Any, Json]) -> bytes | None:
+        """Run `work` in this task and encode its reply. None if the caller cancelled."""
+        running = self._streams if exchange.listens else self._calls
+        limit = self.limits.streams if exchange.listens else self.limits.calls
+        if self.draining or len(running) >= limit:
+            exchange.stop(self._refusal("streams" if exchange.listens else "calls", limit))
+        if exchange.over:
+            work.close()
+            return self._encode(exchange)
+
+        task = exchange.task = asyncio.current_task()
+        running.add(exchange)
+        ending: Json | ProtocolError | None
+        try:
+            ending = await work
+        except ProtocolError as error:
+            ending = error
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            cancelled = isinstance(error, asyncio.CancelledError)
+            ending = None if cancelled and exchange.over else _crash(exchange, error)
+        finally:
+            running.discard(exchange)
+            exchange.task = None
+        if not exchange.over:
+            exchange.over, exchange.ending = True, ending
+        elif task and task.cancelling():
+            task.uncancel()
+        return self._encode(exchange)
+
+    def questions(self, call: Call, outcome: Outcome, rounds: int) -> NeedsInput:
+        """An outcome that is not Finished, once it is known that the caller may be asked."""
+        if not isinstance(outcome, NeedsInput) or call.method not in NAMED_BY:
+            raise TypeError(f"{call.method} must end in {Finished.__name__}, not {brief(outcome)}")
+        if rounds >= self.limits.rounds:
+            raise ProtocolError(
+                INTERNAL_ERROR,
+                f"The call still has questions after {rounds} rounds. "
+                "Ask fewer, or raise limits.rounds.",
+            )
+        capabilities.require(outcome.requests.values(), call.capabilities)
+        return outcome
+
+    def end_streams(self) -> None:
+        for exchange in self._streams:
+            exchange.end_listening()
+
+    async def drain(self) -> None:
+        self.draining = True
+        self.end_streams()
+        await drain(self._calls, self.limits.drain_seconds)
+
+    def _refusal(self, name: str, limit: int) -> ProtocolError:
+        if self.draining:
+            return ProtocolError(
+                UNAVAILABLE, "The server is shutting down. Send the request again."
+            )
+        return ProtocolError(
+            UNAVAILABLE,
+            f"The server is busy with {limit} {name}, and did not run this request. "
+            f"Try again shortly, or raise limits.{name}.",
+        )
+
+    def _encode(self, exchange: Exchange) -> bytes | None:
+        request = exchange.request
+        if self._tracing:
+            _trace(exchange)
+        if exchange.ending is None:
+            return None
+        try:
+            data = messages.encode(messages.response(request.id, exchange.ending))
+        except (TypeError, ValueError, RecursionError) as error:
+            exchange.ending = _crash(exchange, error)
+        else:
+            if len(data) <= self.limits.message_bytes:
+                return data
+            exchange.ending = ProtocolError(
+                INTERNAL_ERROR,
+                f"The request ran, but its reply is larger than {self.limits.message_bytes} bytes. "
+                "Ask for less, or raise limits.message_bytes.",
+            )
+        return messages.encode(messages.response(request.id, exchange.ending))
+
+
+def _crash(exchange: Exchange, error: BaseException) -> ProtocolError:
+    return ProtocolError(INTERNAL_ERROR, report_crash(brief(exchange.request.method), error))
+
+
+def _trace(exchange: Exchange) -> None:
+    method, ending = exchange.request.method, exchange.ending
+    target = exchange.request.params.get(NAMED_BY.get(method, ""), "")
+    if isinstance(ending, dict):
+        outcome = "tool error" if ending.get("isError") else "done"
+    else:
+        outcome = f"error {ending.code}" if ending else "cancelled"
+    log.debug("%s %s: %s", brief(method), brief(target), outcome)

@@ -1,0 +1,50 @@
+"""Suggestions for the arguments of a prompt or a resource template."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ferrule.core.call import Call, Finished
+from ferrule.core.errors import suggest
+from ferrule.server.function import Function
+from ferrule.server.runtime import Runtime
+from ferrule.wire import messages
+
+Source = Iterable[str] | Callable[..., Any]
+
+_MOST = 100
+
+
+class Completions:
+    """A source is a list, or a function of the typed text and, by name, other arguments."""
+
+    def __init__(self, function: Function, sources: Mapping[str, Source]) -> None:
+        properties = function.schema["properties"]
+        for name in sources.keys() - properties.keys():
+            raise ValueError(f"it has no argument {name!r} to complete.{suggest(name, properties)}")
+        choices = {name: one["enum"] for name, one in properties.items() if "enum" in one}
+        self._sources = {
+            name: source if callable(source) else [str(one) for one in source]
+            for name, source in {**choices, **sources}.items()
+        }
+
+    async def complete(self, call: Call, runtime: Runtime) -> Finished:
+        argument = messages.field(call.params, "argument", dict)
+        typed = messages.field(argument, "value", str, "")
+        source = self._sources.get(messages.field(argument, "name", str), [])
+        if callable(source):
+            context = messages.field(call.params, "context", dict, {})
+            known = messages.field(context, "arguments", dict, {})
+            _, *others = inspect.signature(source).parameters.values()
+            keywords = {
+                one.name: known.get(one.name)
+                for one in others
+                if one.name in known or one.default is one.empty
+            }
+            found = await runtime.threads.run(functools.partial(source, typed, **keywords))
+            values = [str(one) for one in (await found if inspect.isawaitable(found) else found)]
+        else:
+            values = [one for one in source if one.casefold().startswith(typed.casefold())]
+        page = {"values": values[:_MOST], "total": len(values), "hasMore": len(values) > _MOST}
+        return Finished({"completion": page})

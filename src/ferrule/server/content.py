@@ -1,0 +1,138 @@
+"""What handlers return, and the content blocks that it becomes."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pydantic_core
+
+from ferrule.wire.messages import Json
+
+
+@dataclass(frozen=True)
+class Image:
+    data: bytes
+    mime_type: str = "image/png"
+
+
+@dataclass(frozen=True)
+class Audio:
+    data: bytes
+    mime_type: str = "audio/wav"
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A resource together with its content: text, bytes or any JSON-able value."""
+
+    uri: str
+    content: Any
+    mime_type: str | None = None
+
+
+@dataclass(frozen=True)
+class ResourceLink:
+    """A pointer to a resource, which the client may read."""
+
+    uri: str
+    name: str
+    description: str | None = None
+    mime_type: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    """One turn of a prompt or of a sampling request."""
+
+    content: Any
+    role: Literal["user", "assistant"] = "user"
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """A tool's result whose content differs from its structured `data`."""
+
+    content: Any
+    data: Any = None
+    is_error: bool = False
+
+
+MEDIA = (bytes, Image, Audio, Resource, ResourceLink)
+
+
+def jsonable(value: Any) -> Any:
+    """The value as plain JSON types. Raises for an object that has no such form."""
+    return pydantic_core.to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null")
+
+
+def text_of(value: Any) -> str:
+    """A JSON-able value as the model reads it."""
+    if type(value) is int:
+        return str(value)
+    plain = jsonable(value)
+    return plain if isinstance(plain, str) else pydantic_core.to_json(plain).decode()
+
+
+def is_media(value: Any) -> bool:
+    """Whether a value is, or is a list that holds, something other than data."""
+    if isinstance(value, list | tuple):
+        return any(isinstance(item, MEDIA) for item in value)
+    return isinstance(value, MEDIA)
+
+
+def blocks(value: Any) -> list[Json]:
+    if value is None:
+        return []
+    several = isinstance(value, list | tuple) and is_media(value)
+    return [_block(item) for item in value] if several else [_block(value)]
+
+
+def turns(value: Any) -> list[Json]:
+    """Messages with one block each, from content, a Message, or a list of either."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [
+        {"role": message.role, "content": block}
+        for message in (item if isinstance(item, Message) else Message(item) for item in items)
+        for block in blocks(message.content)
+    ]
+
+
+def contents(resource: Resource) -> Json:
+    value, mime_type = resource.content, resource.mime_type
+    if isinstance(value, Image | Audio):
+        mime_type, value = mime_type or value.mime_type, value.data
+    if isinstance(value, bytes | bytearray):
+        body, usual = {"blob": _base64(value)}, "application/octet-stream"
+    elif isinstance(value, str):
+        body, usual = {"text": value}, "text/plain"
+    else:
+        body, usual = {"text": text_of(value)}, "application/json"
+    return {"uri": resource.uri, "mimeType": mime_type or usual, **body}
+
+
+def present(**fields: Any) -> Json:
+    """The fields that have a value: the wire omits the others."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _block(value: Any) -> Json:
+    if isinstance(value, Image | Audio):
+        kind = "image" if isinstance(value, Image) else "audio"
+        return {"type": kind, "data": _base64(value.data), "mimeType": value.mime_type}
+    if isinstance(value, bytes):
+        value = Resource("ferrule:result", value)
+    if isinstance(value, Resource):
+        return {"type": "resource", "resource": contents(value)}
+    if isinstance(value, ResourceLink):
+        return present(
+            type="resource_link",
+            uri=value.uri,
+            name=value.name,
+            description=value.description,
+            mimeType=value.mime_type,
+        )
+    return {"type": "text", "text": text_of(value)}
+
+
+def _base64(data: bytes | bytearray) -> str:
+    return base64.b64encode(data).decode()

@@ -1,0 +1,253 @@
+"""A handler's view of its call."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any, ParamSpec, TypeVar, cast, overload
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from ferrule.core.call import Call, Caller, NeedsInput
+from ferrule.core.errors import Declined, ToolError
+from ferrule.core.journal import Journal
+from ferrule.server import content, schemas
+from ferrule.server.forms import form_for
+from ferrule.server.runtime import Runtime
+from ferrule.server.validation import Invalid
+from ferrule.wire.messages import LOG_LEVELS, Json
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# A thread waits for the loop after this many notifications, so that they cannot pile up.
+_BURST = 64
+
+
+class Context:
+    """Given to a handler that has a parameter of this type. Works from `def` and `async def`.
+
+    A question ends the run, and the handler starts again from its first line once the answer
+    is in. Put whatever must happen only once in a `step`.
+    """
+
+    def __init__(self, call: Call, runtime: Runtime) -> None:
+        self._call = call
+        self._runtime = runtime
+        self._task = asyncio.current_task()
+        self._loop_thread = threading.get_ident()
+        self._steps: set[asyncio.Future[Any]] = set()
+        self._notified = 0
+        self._over = False
+        self._cancelled = False
+
+    @property
+    def caller(self) -> Caller:
+        return self._call.caller
+
+    @property
+    def state(self) -> Any:
+        """What the server's lifespan yielded."""
+        return self._runtime.state
+
+    @property
+    def call(self) -> Call:
+        """The call itself, for its headers and capabilities, or to use NeedsInput directly."""
+        return dataclasses.replace(self._call, state=(self._call.state or {}).get("own"))
+
+    @property
+    def cancelled(self) -> bool:
+        """A thread cannot be interrupted, so a long `def` handler should look here."""
+        return self._cancelled
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Report progress, if the caller asked for it and `done` has grown."""
+        self._stop_if_cancelled()
+        token = self._call.params.get("_meta", {}).get("progressToken")
+        if token is not None and self._journal.progress < done < float("inf"):
+            self._journal.progress = done
+            params = content.present(
+                progressToken=token, progress=done, total=total, message=message
+            )
+            self._notify("notifications/progress", content.jsonable(params))
+
+    def log(self, message: Any, level: str = "info", *, logger: str | None = None) -> None:
+        """Send text or any JSON-able value to the caller's log, if it listens at that level."""
+        self._stop_if_cancelled()
+        if level not in LOG_LEVELS:
+            raise ValueError(f"The log level {level!r} is not one of {', '.join(LOG_LEVELS)}.")
+        wanted = self._call.log_level
+        if wanted and LOG_LEVELS.index(level) >= LOG_LEVELS.index(wanted):
+            params = content.present(level=level, logger=logger)
+            self._notify("notifications/message", {**params, "data": content.jsonable(message)})
+
+    @overload
+    def elicit(self, message: str, kind: type[T], *, key: str | None = None) -> T: ...
+    @overload
+    def elicit(self, message: str, kind: Any = str, *, key: str | None = None) -> Any: ...
+    def elicit(self, message: str, kind: Any = str, *, key: str | None = None) -> Any:
+        """Ask the user for a scalar, a Literal or a flat model. A refusal raises Declined."""
+        form = form_for(kind)
+        params = {"mode": "form", "message": message, "requestedSchema": form.schema}
+        answer = self._elicit(params, key)
+        try:
+            return form.read(answer.get("content") or {})
+        except Invalid as error:
+            raise ToolError(f"The answer to {message!r} does not fit its form: {error}") from None
+
+    def elicit_url(self, message: str, url: str, *, key: str | None = None) -> None:
+        """Ask the user to open a page. Returns on their consent, not when they are done there."""
+        self._elicit({"mode": "url", "message": message, "url": url}, key)
+
+    def sample(
+        self,
+        prompt: Any,
+        *,
+        system: str | None = None,
+        max_tokens: int = 1024,
+        temperature: float | None = None,
+        key: str | None = None,
+    ) -> str:
+        """The text that the client's model gives for a prompt: content, or a list of Message."""
+        params = content.present(
+            messages=content.turns(prompt),
+            maxTokens=max_tokens,
+            systemPrompt=system,
+            temperature=temperature,
+        )
+        reply = self._ask("sampling/createMessage", params, key).get("content")
+        texts = _strings(reply if isinstance(reply, list) else [reply], "text")
+        if not texts:
+            raise ToolError("The client's model gave no text.")
+        return "".join(texts)
+
+    def roots(self, *, key: str | None = None) -> list[str]:
+        """The URIs of the folders that the client offers."""
+        roots = self._ask("roots/list", {}, key).get("roots")
+        return _strings(roots if isinstance(roots, list) else [], "uri")
+
+    def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `fn` once in this conversation, and return its recorded result on later runs.
+
+        In an async handler, await the step if `fn` is async. The result must be JSON-able; the
+        return annotation of `fn` turns it back into a model, date or Decimal.
+        """
+        self._stop_if_cancelled()
+        journal = self._journal
+        key = journal.begin_step(name)
+        on_loop = threading.get_ident() == self._loop_thread
+
+        def recorded() -> Any:
+            return _revive(fn, journal.steps[key]["value"])
+
+        async def finish(pending: Awaitable[Any] | None) -> Any:
+            if pending is not None:
+                # Shielded: a sibling task's question must not cut a step off halfway.
+                task = asyncio.ensure_future(record(pending))
+                self._steps.add(task)
+                await asyncio.shield(task)
+            return recorded()
+
+        async def record(pending: Awaitable[Any]) -> None:
+            journal.steps[key] = {"value": content.jsonable(await pending), "async": True}
+
+        if key in journal.steps:
+            return cast(T, finish(None) if on_loop and journal.steps[key]["async"] else recorded())
+        value = fn(*args, **kwargs)
+        if not inspect.isawaitable(value):
+            journal.steps[key] = {"value": content.jsonable(value), "async": False}
+            return cast(T, recorded())
+        if on_loop:
+            return cast(T, finish(value))
+        return cast(T, asyncio.run_coroutine_threadsafe(finish(value), self._runtime.loop).result())
+
+    def idempotency_key(self, name: str) -> str:
+        """A key to pass to another system: the same for `name` in every run of a conversation."""
+        return f"{self._journal.id}-{name}"
+
+    @functools.cached_property
+    def _journal(self) -> Journal:
+        return Journal((self._call.state or {}).get("journal"), self._call.answers)
+
+    def _elicit(self, params: Json, key: str | None) -> Json:
+        answer = self._ask("elicitation/create", params, key)
+        if answer.get("action") != "accept":
+            raise Declined("decline" if answer.get("action") == "decline" else "cancel")
+        return answer
+
+    def _ask(self, method: str, params: Json, key: str | None) -> Json:
+        self._stop_if_cancelled()
+        in_thread = threading.get_ident() != self._loop_thread
+        in_order = in_thread or asyncio.current_task() is self._task
+        return self._journal.ask({"method": method, "params": params}, key, in_order)
+
+    def _notify(self, method: str, params: Json) -> None:
+        if self._over:
+            return
+        if threading.get_ident() == self._loop_thread:
+            self._call.notify(method, params)
+            return
+        self._runtime.loop.call_soon_threadsafe(self._notify, method, params)
+        self._notified += 1
+        if self._notified % _BURST == 0:
+            caught_up = threading.Event()
+            self._runtime.loop.call_soon_threadsafe(caught_up.set)
+            caught_up.wait(1)
+
+    def _stop_if_cancelled(self) -> None:
+        if self._cancelled:
+            raise asyncio.CancelledError
+
+    async def _run(self, handler: Awaitable[Any]) -> Any:
+        """The handler's value, or NeedsInput if it asked something, however it then ended."""
+        assert self._task
+        cancellations = self._task.cancelling()
+        try:
+            try:
+                value = await handler
+            except BaseException as error:
+                # A task group may leave the count raised, so the count alone proves nothing.
+                if (
+                    isinstance(error, asyncio.CancelledError)
+                    and self._task.cancelling() > cancellations
+                ):
+                    raise
+                if not self._journal.pending:
+                    raise
+                value = None
+            if self._journal.pending:
+                value = NeedsInput(self._journal.pending, self.call.state)
+            if not isinstance(value, NeedsInput):
+                return value
+            await asyncio.gather(*self._steps, return_exceptions=True)
+            state = {"journal": self._journal.state(), "own": content.jsonable(value.state)}
+            return NeedsInput(value.requests, state)
+        except asyncio.CancelledError:
+            self._cancelled = True
+            raise
+        finally:
+            self._over = True
+            for step in self._steps:
+                step.cancel()
+
+
+def _strings(items: list[Any], name: str) -> list[str]:
+    return [one[name] for one in items if isinstance(one, dict) and isinstance(one.get(name), str)]
+
+
+def _revive(fn: Callable[..., Any], plain: Any) -> Any:
+    plain = content.jsonable(plain)  # A copy, which the handler may change.
+    # An absent, unreadable or untrue annotation leaves the JSON form, alike in every run.
+    with contextlib.suppress(NameError, TypeError, ValueError, PydanticUserError, ValidationError):
+        returns = inspect.signature(fn, eval_str=True).return_annotation
+        if returns is not inspect.Signature.empty:
+            return _adapter(returns).validate_python(plain)
+    return plain
+
+
+@functools.lru_cache(maxsize=256)
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return schemas.adapter_for(annotation)

@@ -1,0 +1,180 @@
+"""An author's function: its description, its parameters, and how to call it."""
+
+import contextlib
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+from pydantic import Field, PydanticUndefinedAnnotation, PydanticUserError
+from pydantic.fields import FieldInfo
+
+from ferrule.core.call import Call
+from ferrule.core.errors import suggest
+from ferrule.server import schemas, validation
+from ferrule.server.context import Context
+from ferrule.server.runtime import Runtime
+from ferrule.wire.errors import brief
+from ferrule.wire.messages import Json
+
+_Parameter = inspect.Parameter
+
+
+class Function:
+    """Raises TypeError or ValueError for a function that cannot be served."""
+
+    def __init__(self, fn: Callable[..., Any], schema: Json | None = None) -> None:
+        inner = fn.func if isinstance(fn, functools.partial) else fn
+        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+            raise TypeError("it is a generator; return a value, and report through ctx.progress")
+        try:
+            signature = inspect.signature(fn, eval_str=True)
+        except NameError as error:
+            raise TypeError(f"{error}; define the annotation's type at module level") from None
+        self._fn = fn
+        self._is_async = any(map(inspect.iscoroutinefunction, (inner, type(inner).__call__)))
+        self.name: str = getattr(inner, "__name__", type(inner).__name__)
+        self.module: str = getattr(inner, "__module__", None) or __name__
+        self.returns = signature.return_annotation
+        self.description, notes = _read_docstring(inspect.getdoc(inner) or "")
+
+        parameters = dict(signature.parameters)
+        self._context = next((n for n, one in parameters.items() if _is_context(one)), None)
+        parameters.pop(self._context or "", None)
+        self._takes_any = False
+        for name, one in list(parameters.items()):
+            if one.kind is _Parameter.VAR_KEYWORD and schema is not None:
+                self._takes_any = True
+                del parameters[name]
+            elif one.kind not in (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY):
+                raise TypeError(f"its parameter {one} cannot be passed by name; name each one")
+        if schema is None:
+            self.schema, self._validate = self._from_annotations(parameters, notes)
+            self._names = frozenset(self.schema["properties"])
+        else:
+            self._validate = validation.by_schema(schema)
+            self.schema, self._names = schema, frozenset(parameters)
+            self._check_fit(parameters)
+        kinds = {n: schemas.types_of(one) for n, one in self.schema.get("properties", {}).items()}
+        self._containers = [
+            n for n, k in kinds.items() if k & {"array", "object"} and "string" not in k
+        ]
+        self._null_is_absent = [] if schema else self._defaults_that_refuse_null(parameters)
+
+    def bind(self, arguments: Json, runtime: Runtime) -> Json:
+        """The function's keyword arguments. Raises Invalid."""
+        if not self._names.issuperset(arguments):
+            arguments = self._without_unknown(arguments, runtime.ignored_arguments)
+        for name in self._containers:
+            # Models often send a list or an object as its JSON text.
+            if type(arguments.get(name)) is str:
+                with contextlib.suppress(msgspec.DecodeError, RecursionError):
+                    arguments = {**arguments, name: msgspec.json.decode(arguments[name])}
+        for name in self._null_is_absent:
+            if arguments.get(name, ...) is None:
+                arguments = {key: value for key, value in arguments.items() if key != name}
+        keywords: Json = self._validate(arguments)
+        return keywords
+
+    async def run(self, keywords: Json, call: Call, runtime: Runtime) -> Any:
+        """What the function returns, or NeedsInput."""
+        if self._context is None:
+            if self._is_async:
+                return await self._fn(**keywords)
+            return await self._in_thread(keywords, runtime)
+        context = Context(call, runtime)
+        keywords = {**keywords, self._context: context}
+        running = self._fn(**keywords) if self._is_async else self._in_thread(keywords, runtime)
+        return await context._run(running)
+
+    async def _in_thread(self, keywords: Json, runtime: Runtime) -> Any:
+        value = await runtime.threads.run(functools.partial(self._fn, **keywords))
+        # A plain decorator around an async function looks like a `def`.
+        return await value if inspect.iscoroutine(value) else value
+
+    def _without_unknown(self, arguments: Json, ignored: frozenset[str]) -> Json:
+        dropped = ignored - self._names - self.schema.get("properties", {}).keys()
+        kept = {name: value for name, value in arguments.items() if name not in dropped}
+        for name in () if self._takes_any else kept:
+            if name not in self._names:
+                known = ", ".join(self.schema.get("properties", ())) or "none"
+                raise validation.Invalid(
+                    f"{brief(name)} is not a parameter.{suggest(name, self._names)} "
+                    f"The parameters are: {known}."
+                )
+        return kept
+
+    def _from_annotations(
+        self, parameters: dict[str, _Parameter], notes: dict[str, str]
+    ) -> tuple[Json, validation.Validator]:
+        fields = {name: _field(one) for name, one in parameters.items()}
+        try:
+            adapter = schemas.adapter_for(schemas.typed_dict(fields, self.module))
+            schema = schemas.schema_of(adapter, "validation")
+        except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+            cause = error.message.partition(". ")[0]
+            raise TypeError(
+                f"a parameter has no JSON form ({cause}); use plain types, dataclasses or models"
+            ) from None
+        properties = schema["properties"]
+        for name in notes.keys() & properties.keys():
+            properties[name].setdefault("description", notes[name])
+        return schema, validation.by_type(adapter)
+
+    def _defaults_that_refuse_null(self, parameters: dict[str, _Parameter]) -> list[str]:
+        """Some hosts send null for every argument that the model left out."""
+        optional = self._names.difference(self.schema.get("required", ())).intersection(parameters)
+        return [name for name in optional if not _admits_none(parameters[name].annotation)]
+
+    def _check_fit(self, parameters: dict[str, _Parameter]) -> None:
+        if self.schema.get("type") != "object":
+            raise ValueError('its input schema needs "type": "object" at the root')
+        for name in () if self._takes_any else self.schema.get("properties", ()):
+            if name not in parameters:
+                raise TypeError(f"it has no parameter {name!r}; add one, or take **arguments")
+        for name, one in parameters.items():
+            if one.default is _Parameter.empty and name not in self.schema.get("required", ()):
+                raise TypeError(f"its schema does not require {name!r}; give that a default")
+
+
+def _members(annotation: Any) -> tuple[Any, ...]:
+    """A type, or the members of a union, without Annotated's additions."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return _members(arguments[0])
+    return arguments if origin in (typing.Union, type(int | str)) else (annotation,)
+
+
+def _is_context(parameter: _Parameter) -> bool:
+    return Context in _members(parameter.annotation)
+
+
+def _admits_none(annotation: Any) -> bool:
+    return any(one in (type(None), Any, _Parameter.empty) for one in _members(annotation))
+
+
+def _field(parameter: _Parameter) -> Any:
+    annotation = Any if parameter.annotation is _Parameter.empty else parameter.annotation
+    default = parameter.default
+    if default is _Parameter.empty:
+        return annotation
+    return Annotated[annotation, default if isinstance(default, FieldInfo) else Field(default)]
+
+
+def _read_docstring(text: str) -> tuple[str | None, dict[str, str]]:
+    """The description, and each argument's, from a Google, NumPy or Sphinx docstring."""
+    if "\n" not in text:
+        return text or None, {}
+    import docstring_parser
+
+    parsed = docstring_parser.parse(text)
+    notes = {
+        one.arg_name: " ".join(one.description.split()) for one in parsed.params if one.description
+    }
+    if not notes:
+        return text, {}
+    # The arguments move into the schema. Returns, examples and the rest still help the model.
+    parsed.meta = [one for one in parsed.meta if one not in parsed.params]
+    return docstring_parser.compose(parsed).strip() or None, notes

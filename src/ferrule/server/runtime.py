@@ -1,0 +1,81 @@
+"""What a server has only while it runs."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrule.core.call import Call, Outcome
+from ferrule.core.limits import Limits
+from ferrule.core.store import Store, StoreError
+from ferrule.server.threads import Threads
+from ferrule.wire import messages
+from ferrule.wire.errors import INVALID_PARAMS, ProtocolError
+from ferrule.wire.messages import Json
+
+
+@dataclass
+class Runtime:
+    loop: asyncio.AbstractEventLoop
+    store: Store
+    limits: Limits
+    threads: Threads
+    ignored_arguments: frozenset[str]
+    state: Any = None
+    _unsent: dict[str, tuple[str, Json]] = field(default_factory=dict)
+    _sender: asyncio.Task[None] | None = None
+
+    def announce(self, method: str, uri: str | None = None) -> None:
+        """Tell the listeners of every worker about a change. Safe from any thread."""
+        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody listens.
+            self.loop.call_soon_threadsafe(self._queue, method, uri)
+
+    async def listen(self, call: Call) -> Outcome:
+        """Serve `subscriptions/listen`, which ends only by cancellation."""
+        wanted = messages.field(call.params, "notifications", dict)
+        uris = messages.field(wanted, "resourceSubscriptions", list, [])
+        if len(uris) > self.limits.subscriptions or not all(type(uri) is str for uri in uris):
+            raise ProtocolError(
+                INVALID_PARAMS,
+                f"resourceSubscriptions takes at most {self.limits.subscriptions} strings "
+                "(limits.subscriptions).",
+            )
+        agreed: Json = {name: True for name in messages.LIST_CHANGES if wanted.get(name) is True}
+        channels = {messages.LIST_CHANGES[name] for name in agreed}
+        channels.update(_channel(messages.RESOURCE_UPDATED, uri) for uri in uris)
+        if uris:
+            agreed["resourceSubscriptions"] = uris
+
+        def forward(event: tuple[str, Json]) -> None:
+            call.notify(*event)
+
+        call.notify(messages.ACKNOWLEDGED, {"notifications": agreed})
+        for channel in channels:
+            self.store.subscribe(channel, forward)
+        try:
+            return await asyncio.Future[Outcome]()
+        finally:
+            for channel in channels:
+                self.store.unsubscribe(channel, forward)
+
+    async def close(self) -> None:
+        await self.threads.close(seconds=1)
+        if self._sender:
+            await self._sender
+
+    def _queue(self, method: str, uri: str | None) -> None:
+        # Keyed by channel, so that adding a thousand tools makes one notification.
+        self._unsent[_channel(method, uri)] = method, {} if uri is None else {"uri": uri}
+        self._sender = self._sender or self.loop.create_task(self._send())
+
+    async def _send(self) -> None:
+        while self._unsent:
+            unsent, self._unsent = self._unsent, {}
+            for channel, event in unsent.items():
+                with contextlib.suppress(StoreError):  # Logged, and local listeners have heard.
+                    await self.store.publish(channel, event)
+        self._sender = None
+
+
+def _channel(method: str, uri: str | None) -> str:
+    return method if uri is None else f"{method} {uri}"

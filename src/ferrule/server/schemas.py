@@ -1,0 +1,137 @@
+"""JSON Schemas from Python types, in the plain shape that every host accepts."""
+
+import dataclasses
+import sys
+import types
+import typing
+from collections.abc import Callable
+from typing import Any, Literal
+
+import typing_extensions
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from ferrule.wire.messages import Json
+
+_DEFS = "#/$defs/"
+_HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "not", "contains")
+_HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
+_HOLDS_MAP = ("properties", "patternProperties")
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False  # A title that repeats the name costs the model tokens and says nothing.
+
+    def sort(self, value: Json, parent_key: str | None = None) -> Json:
+        return value
+
+
+def adapter_for(annotation: Any) -> TypeAdapter[Any]:
+    if sys.version_info < (3, 12):
+        _adopt_typed_dicts(annotation, set())
+    adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+    adapter.rebuild(raise_errors=True)  # An undefined name must fail now, not at the first call.
+    return adapter
+
+
+def typed_dict(fields: dict[str, Any], module: str) -> Any:
+    """A TypedDict whose quoted annotations are looked up in `module`."""
+    made = types.new_class(
+        "Fields",
+        (typing_extensions.TypedDict,),
+        exec_body=lambda body: body.update(__annotations__=fields, __module__=module),
+    )
+    made.__doc__ = None
+    return made
+
+
+def schema_of(adapter: TypeAdapter[Any], mode: Literal["validation", "serialization"]) -> Json:
+    """References are inlined unless recursive. In input, an optional shows its plain type."""
+    schema = adapter.json_schema(mode=mode, schema_generator=_Generator)
+    definitions = schema.pop("$defs", {})
+    recursive: dict[str, Json] = {}
+
+    def plain(node: Json, inside: tuple[str, ...]) -> Json:
+        if (name := node.get("$ref", "").removeprefix(_DEFS)) in definitions:
+            if name in inside:
+                if name not in recursive:
+                    recursive[name] = {}
+                    recursive[name] = plain({"$ref": _DEFS + name}, ())
+                return node
+            target = {k: v for k, v in definitions[name].items() if (k, v) != ("title", name)}
+            beside = {k: v for k, v in node.items() if k != "$ref"}
+            return plain({**target, **beside}, (*inside, name))
+        node = _map_children(node, lambda child: plain(child, inside))
+        node.pop("discriminator", None)  # Its mapping points at definitions that are gone.
+        if "properties" in node:
+            node.pop("title", None)  # A class's name.
+        if node.get("type") == "array" and "items" not in node:
+            node["items"] = {"anyOf": node["prefixItems"]} if node.get("prefixItems") else {}
+        return _without_null(node) if mode == "validation" else node
+
+    root = plain(schema, ())
+    return {**root, "$defs": recursive} if recursive else root
+
+
+def types_of(schema: Any) -> set[str]:
+    """The JSON types that a schema names. A reference counts as an object."""
+    if not isinstance(schema, dict):
+        return set()
+    named = schema.get("type", "object" if "$ref" in schema else [])
+    found = {named} if isinstance(named, str) else set(named)
+    for option in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
+        found |= types_of(option)
+    return found
+
+
+def _map_children(node: Json, change: Callable[[Json], Json]) -> Json:
+    def each(child: Any) -> Any:
+        return change(child) if isinstance(child, dict) else child
+
+    node = dict(node)
+    for keyword, value in node.items():
+        if keyword in _HOLDS_ONE:
+            node[keyword] = each(value)
+        elif keyword in _HOLDS_LIST:
+            node[keyword] = [each(child) for child in value]
+        elif keyword in _HOLDS_MAP:
+            node[keyword] = {name: each(child) for name, child in value.items()}
+    return node
+
+
+def _without_null(node: Json) -> Json:
+    if node.get("default", ...) is None:
+        del node["default"]
+    options = [option for option in node.get("anyOf", ()) if option != {"type": "null"}]
+    if len(options) == 1:
+        del node["anyOf"]
+        return {**options[0], **node}
+    return {**node, "anyOf": options} if options else node
+
+
+def _adopt_typed_dicts(annotation: Any, seen: set[type]) -> None:
+    """Pydantic refuses Python 3.11's own TypedDict, so point each one at an accepted twin."""
+    inner = list(typing.get_args(annotation))
+    is_dict = typing_extensions.is_typeddict(annotation)
+    is_class = isinstance(annotation, type)
+    if is_class and (is_dict or dataclasses.is_dataclass(annotation)) and annotation not in seen:
+        seen.add(annotation)
+        try:
+            hints = typing.get_type_hints(annotation, include_extras=True)
+        except NameError:
+            return  # Pydantic names the undefined type better.
+        inner += hints.values()
+        if typing.is_typeddict(annotation):
+            optional: Any = typing.NotRequired
+            twin = typed_dict(
+                {
+                    name: hint if name in annotation.__required_keys__ else optional[hint]
+                    for name, hint in hints.items()
+                },
+                annotation.__module__,
+            )
+            twin.__name__, twin.__doc__ = annotation.__name__, annotation.__doc__
+            annotation.__get_pydantic_core_schema__ = lambda _, handler: handler(twin)
+    for one in inner:
+        _adopt_typed_dicts(one, seen)

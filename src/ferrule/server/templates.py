@@ -1,0 +1,52 @@
+"""Matching a URI against a template. Libraries for RFC 6570 only expand one."""
+
+import re
+from urllib.parse import parse_qsl, unquote
+
+_EXPRESSION = re.compile(r"\{([^{}]*)\}")
+_VARIABLE = re.compile(r"(\+?)(\w+)(\*?)")
+_QUERY = re.compile(r"\{\?(\w+(?:,\w+)*)\}$")
+_PARENT = re.compile(r"(^|[/\\])\.\.($|[/\\])|\0")
+
+
+class Template:
+    """Knows `{name}`, `{+name}` (or `{name*}`) across slashes, and a final `{?a,b}`."""
+
+    def __init__(self, text: str) -> None:
+        query = _QUERY.search(text)
+        self.optional: list[str] = query[1].split(",") if query else []
+        self.required: list[str] = []
+        first, *rest = _EXPRESSION.split(text[: query.start()] if query else text)
+        pattern = _literal(first)
+        for index in range(0, len(rest), 2):
+            variable = _VARIABLE.fullmatch(rest[index])
+            if not variable:
+                raise ValueError(
+                    f"{{{rest[index]}}} is unknown; use {{name}}, {{+name}} or a final {{?a,b}}"
+                )
+            self.required.append(variable[2])
+            characters = "[^?#]" if variable[1] or variable[3] else "[^/?#]"
+            piece = f"({characters}+?){_literal(rest[index + 1])}"
+            # All but the last variable keep their first fit, so that matching stays linear.
+            pattern += piece if index + 2 == len(rest) else f"(?>{piece})"
+        self._pattern = re.compile(pattern)
+
+    def match(self, uri: str) -> dict[str, str] | None:
+        """The decoded variables. A value that climbs out with `..` matches nothing."""
+        path, _, query = uri.partition("?") if self.optional else (uri, "", "")
+        found = self._pattern.fullmatch(path)
+        if not found:
+            return None
+        values = dict(zip(self.required, map(unquote, found.groups()), strict=True))
+        if any(map(_PARENT.search, values.values())):
+            return None
+        return values | {name: value for name, value in parse_qsl(query) if name in self.optional}
+
+
+def _literal(text: str) -> str:
+    if "{" in text or "}" in text:
+        raise ValueError("its braces do not pair up")
+    # Clients that parse URIs send Chinese text percent-encoded, and others send it as it is.
+    return "".join(
+        re.escape(c) if c.isascii() else f"(?:{c}|(?i:%{c.encode().hex('%')}))" for c in text
+    )

@@ -1,0 +1,172 @@
+"""The SQLite file: its format, and the one thread that talks to it."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import queue
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ferrule.core.store import StoreError
+
+log = logging.getLogger("ferrule")
+T = TypeVar("T")
+Work = Callable[[sqlite3.Connection], T]
+
+_APPLICATION_ID = int.from_bytes(b"Frul")
+_BUSY_SECONDS = 5
+# Format N is what the first N entries make. A released entry never changes.
+_FORMATS = [
+    [
+        "CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL)",
+        """CREATE TABLE records (
+            record TEXT, field TEXT, value BLOB NOT NULL, expires REAL NOT NULL,
+            PRIMARY KEY (record, field)
+        ) WITHOUT ROWID""",
+        "CREATE INDEX records_by_expiry ON records (expires)",
+        """CREATE TABLE events (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            origin BLOB NOT NULL, channel TEXT NOT NULL, event BLOB NOT NULL, created REAL NOT NULL
+        )""",
+    ],
+]
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._jobs: queue.SimpleQueue[tuple[Work[Any] | None, Future[Any]]] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._connection: sqlite3.Connection | None = None
+        self._chore: tuple[Work[None], float] | None = None
+        self._failing = False
+
+    async def run(self, work: Work[T]) -> T:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._serve, name="ferrule-store", daemon=True)
+            self._thread.start()
+        done: Future[T] = Future()
+        self._jobs.put((work, done))
+        return await asyncio.wrap_future(done)
+
+    def repeat(self, chore: Work[None], seconds: float) -> None:
+        self._chore = chore, seconds
+        self._jobs.put((chore, Future()))
+
+    async def close(self) -> None:
+        if self._thread is not None:
+            self._thread = self._chore = None
+            done: Future[None] = Future()
+            self._jobs.put((None, done))
+            await asyncio.wrap_future(done)
+
+    def _serve(self) -> None:
+        due = 0.0
+        while True:
+            chore = self._chore
+            if chore and time.monotonic() >= due:
+                due = time.monotonic() + chore[1]
+                with contextlib.suppress(StoreError):
+                    self._attempt(chore[0])
+            try:
+                work, done = self._jobs.get(
+                    timeout=max(0, due - time.monotonic()) if chore else None
+                )
+            except queue.Empty:
+                continue
+            wanted = done.set_running_or_notify_cancel()
+            if work is None:
+                self._disconnect()
+                if wanted:
+                    done.set_result(None)
+                return
+            if wanted:
+                try:
+                    done.set_result(self._attempt(work))
+                except Exception as error:
+                    done.set_exception(error)
+
+    def _attempt(self, work: Work[T]) -> T:
+        try:
+            self._connection = self._connection or _connect(self._path)
+            result = work(self._connection)
+        except (sqlite3.Error, OSError) as error:
+            # Starting afresh next time also drops any half-done transaction.
+            was_open = self._disconnect()
+            cause = getattr(error, "strerror", None) or str(error)
+            detail = (
+                f"Cannot use the store {self._path}: {cause}. Mend that, or name another store."
+            )
+            if was_open and not self._failing:
+                log.error("%s", detail)
+            self._failing = True
+            raise StoreError(cause, detail) from None
+        self._failing = False
+        return result
+
+    def _disconnect(self) -> bool:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
+        return connection is not None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The file holds the sealing key. SQLite gives its side files the same mode.
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+    try:
+        if _format(db) < len(_FORMATS):
+            _migrate(db)
+        _use_wal(db)
+        db.execute("PRAGMA synchronous = NORMAL")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _format(db: sqlite3.Connection) -> int:
+    application, version, tables = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if tables and application != _APPLICATION_ID:
+        raise sqlite3.DatabaseError("it is another program's database")
+    if version > len(_FORMATS):
+        raise sqlite3.DatabaseError(
+            f"a newer Ferrule wrote it in format {version}, and this one reads up to "
+            f"{len(_FORMATS)}, so upgrade Ferrule"
+        )
+    return int(version)
+
+
+def _migrate(db: sqlite3.Connection) -> None:
+    db.execute("BEGIN IMMEDIATE")
+    for statements in _FORMATS[_format(db) :]:  # Another worker may have been quicker.
+        for statement in statements:
+            db.execute(statement)
+    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {len(_FORMATS)}")
+    db.execute("COMMIT")
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    # Workers that start together race here, and this pragma does not wait its turn.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

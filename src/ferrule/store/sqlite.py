@@ -1,0 +1,95 @@
+"""The store for one machine: a SQLite file that all its workers open."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any
+
+import msgspec
+
+from ferrule.core.store import Store
+from ferrule.store.database import Database
+
+_POLL_SECONDS = 0.02
+_SWEEP_SECONDS = 30
+_EVENT_SECONDS = 60
+
+
+class SqliteStore(Store):
+    """The file is opened at first use, so a stdio server that needs none makes none."""
+
+    lag = 2.5 * _POLL_SECONDS
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._database = Database(path)
+        self._origin = os.urandom(8)
+        self._joined = False
+        self._last_event = 0
+        self._next_sweep = 0.0
+
+    async def join(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def start(db: Connection) -> None:
+            (self._last_event,) = db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()
+
+        await self._database.run(start)
+        self._database.repeat(lambda db: self._poll(db, loop), _POLL_SECONDS)
+        self._joined = True
+
+    async def close(self) -> None:
+        await self._database.close()
+
+    async def secret(self) -> bytes:
+        def create(db: Connection) -> bytes:
+            db.execute("INSERT OR IGNORE INTO settings VALUES ('secret', ?)", [os.urandom(32)])
+            return bytes(
+                db.execute("SELECT value FROM settings WHERE name = 'secret'").fetchone()[0]
+            )
+
+        return await self._database.run(create)
+
+    async def read(self, record: str) -> dict[str, Any]:
+        rows = await self._database.run(
+            lambda db: db.execute(
+                "SELECT field, value FROM records WHERE record = ? AND expires > ?",
+                [record, time.time()],
+            ).fetchall()
+        )
+        return {field: msgspec.json.decode(value) for field, value in rows}
+
+    async def write(self, record: str, field: str, value: Any, expires: float) -> None:
+        if value is None:
+            await self._execute("DELETE FROM records WHERE record = ? AND field = ?", record, field)
+        else:
+            row = record, field, msgspec.json.encode(value), expires
+            await self._execute("REPLACE INTO records VALUES (?, ?, ?, ?)", *row)
+
+    async def _broadcast(self, channel: str, event: Any) -> None:
+        if self._joined:
+            row = self._origin, channel, msgspec.json.encode(event), time.time()
+            await self._execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", *row)
+
+    async def _execute(self, sql: str, *values: object) -> None:
+        await self._database.run(lambda db: db.execute(sql, values).close())
+
+    def _poll(self, db: Connection, loop: asyncio.AbstractEventLoop) -> None:
+        rows = db.execute(
+            "SELECT id, channel, iif(origin = ?, NULL, event) FROM events WHERE id > ? ORDER BY id",
+            [self._origin, self._last_event],
+        ).fetchall()
+        if rows:
+            self._last_event = rows[-1][0]
+            loop.call_soon_threadsafe(self._receive, [row[1:] for row in rows if row[2]])
+        now = time.time()
+        if now > self._next_sweep:
+            self._next_sweep = now + _SWEEP_SECONDS
+            db.execute("DELETE FROM events WHERE created < ?", [now - _EVENT_SECONDS])
+            db.execute("DELETE FROM records WHERE expires < ?", [now])
+
+    def _receive(self, events: list[tuple[str, bytes]]) -> None:
+        for channel, event in events:
+            self._deliver(channel, msgspec.json.decode(event))

@@ -1,0 +1,1 @@
+"""Messages, errors, revisions, framing and header rules. No I/O."""

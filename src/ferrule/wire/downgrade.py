@@ -1,0 +1,112 @@
+"""Values of the newest revision, rewritten for a legacy one."""
+
+import secrets
+
+from ferrule.wire.errors import (
+    INVALID_PARAMS,
+    LEGACY_RESOURCE_NOT_FOUND,
+    MISSING_CAPABILITY,
+    ProtocolError,
+)
+from ferrule.wire.messages import Json
+from ferrule.wire.revisions import Legacy
+
+_MODERN_FIELDS = frozenset({"resultType", "ttlMs", "cacheScope"})
+_LISTS = {
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+
+
+def fields(value: Json, revision: Legacy) -> Json:
+    return _without(value, revision.lacks_fields)
+
+
+def result(method: str, value: Json, revision: Legacy) -> Json:
+    value = _without(value, _MODERN_FIELDS)
+    if method == "tools/call":
+        return _tool_result(value, revision)
+    if method == "tools/list":
+        return {**value, "tools": [_tool(tool, revision) for tool in value["tools"]]}
+    if name := _LISTS.get(method):
+        return {**value, name: [fields(item, revision) for item in value[name]]}
+    if method == "prompts/get":
+        return {**value, "messages": _messages(value["messages"], revision)}
+    return value
+
+
+def error(method: str, value: ProtocolError) -> ProtocolError:
+    about_uri = isinstance(value.data, dict) and "uri" in value.data
+    if method == "resources/read" and value.code == INVALID_PARAMS and about_uri:
+        return ProtocolError(LEGACY_RESOURCE_NOT_FOUND, value.message, value.data)
+    return value
+
+
+def question(method: str, params: Json, revision: Legacy) -> Json:
+    if method == "sampling/createMessage":
+        return {**params, "messages": _messages(params["messages"], revision)}
+    if method != "elicitation/create":
+        return params
+    if params.get("mode") == "url":
+        return {"elicitationId": secrets.token_urlsafe(12), **params}
+    if revision.rich_forms:
+        return params
+    schema = params["requestedSchema"]
+    properties = {name: _form_field(one, revision) for name, one in schema["properties"].items()}
+    return {"message": params["message"], "requestedSchema": {**schema, "properties": properties}}
+
+
+def _without(value: Json, names: frozenset[str]) -> Json:
+    if names.isdisjoint(value):
+        return value
+    return {name: item for name, item in value.items() if name not in names}
+
+
+def _tool(tool: Json, revision: Legacy) -> Json:
+    # Legacy structured content is always an object, so no other schema can describe it.
+    if "outputSchema" in tool and tool["outputSchema"].get("type") != "object":
+        tool = _without(tool, frozenset({"outputSchema"}))
+    return fields(tool, revision)
+
+
+def _tool_result(value: Json, revision: Legacy) -> Json:
+    if type(value.get("structuredContent", value)) is not dict:
+        value = {**value, "structuredContent": {"result": value["structuredContent"]}}
+    if revision.lacks_content:
+        value = {**value, "content": [_block(block, revision) for block in value["content"]]}
+    return fields(value, revision)
+
+
+def _messages(messages: list[Json], revision: Legacy) -> list[Json]:
+    return [
+        {**one, "content": _block(one["content"], revision)}
+        if isinstance(one["content"], dict)
+        else one
+        for one in messages
+    ]
+
+
+def _block(block: Json, revision: Legacy) -> Json:
+    if block["type"] not in revision.lacks_content:
+        return block
+    if block["type"] == "resource_link":
+        return {"type": "text", "text": f"{block['name']}: {block['uri']}"}
+    text = f"[{block['mimeType']} left out: protocol {revision.name} cannot carry it]"
+    return {"type": "text", "text": text}
+
+
+def _form_field(schema: Json, revision: Legacy) -> Json:
+    if schema.get("type") == "array":
+        raise ProtocolError(
+            MISSING_CAPABILITY,
+            f"This call asks a multiple-choice question, which protocol {revision.name} "
+            "cannot carry. Use a client that speaks 2025-11-25 or later.",
+        )
+    if "oneOf" not in schema:
+        return schema
+    return {
+        **_without(schema, frozenset({"oneOf"})),
+        "enum": [choice["const"] for choice in schema["oneOf"]],
+        "enumNames": [choice["title"] for choice in schema["oneOf"]],
+    }

@@ -1,0 +1,118 @@
+"""The HTTP headers that mirror a request's body."""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ferrule.wire.errors import HEADER_MISMATCH, ProtocolError, brief
+from ferrule.wire.messages import Json
+
+Headers = dict[bytes, bytes]
+# A mirrored argument: the header's name, and the path of keys that leads to its value.
+Mirror = tuple[str, tuple[str, ...]]
+
+# The parameter that Mcp-Name mirrors.
+NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+
+_TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_PLAIN = re.compile(rb"[\t -~]*")
+_PREFIX, _SUFFIX = b"=?base64?", b"?="
+
+
+def check_request(headers: Headers, method: str, params: Json, version: str) -> None:
+    for name, key, expected in (
+        ("MCP-Protocol-Version", b"mcp-protocol-version", version),
+        ("Mcp-Method", b"mcp-method", method),
+    ):
+        sent = headers.get(key)
+        if sent is None or sent.strip() != expected.encode():
+            raise _mismatch(name, sent, expected)
+    target = params.get(NAMED_BY.get(method, ""))
+    if type(target) is str and method in NAMED_BY:
+        sent = headers.get(b"mcp-name")
+        if sent is None or _decode(sent) != target:
+            raise _mismatch("Mcp-Name", sent, target)
+
+
+def check_arguments(headers: Headers, mirrors: list[Mirror], arguments: Json) -> None:
+    for name, path in mirrors:
+        value = _lookup(arguments, path)
+        sent = headers.get(name.lower().encode())
+        if sent is None and value is None:
+            continue
+        if sent is None or value is None or not _same(_decode(sent), value):
+            raise _mismatch(name, sent, value)
+
+
+def mirrors(schema: Json) -> list[Mirror]:
+    """The `x-mcp-header` marks of an input schema. Raises ValueError for an invalid one."""
+    found: dict[str, Mirror] = {}
+    for marked, path in _marks(schema, ()):
+        name = marked["x-mcp-header"]
+        if not path:
+            problem = "is not on a property reached through `properties` alone"
+        elif not isinstance(name, str) or not _TOKEN.fullmatch(name):
+            problem = "is not a valid header name"
+        elif marked.get("type") not in ("string", "integer", "boolean"):
+            problem = "is not on a string, integer or boolean"
+        elif name.lower() in found:
+            problem = "is used twice"
+        else:
+            found[name.lower()] = (f"Mcp-Param-{name}", path)
+            continue
+        raise ValueError(f"x-mcp-header {brief(name)} {problem}")
+    return list(found.values())
+
+
+def _marks(
+    node: Any, path: tuple[str, ...] | None
+) -> Iterator[tuple[Json, tuple[str, ...] | None]]:
+    if isinstance(node, list):
+        for child in node:
+            yield from _marks(child, None)
+    elif isinstance(node, dict):
+        if "x-mcp-header" in node:
+            yield node, path
+        for keyword, child in node.items():
+            if keyword == "properties" and isinstance(child, dict):
+                for name, one in child.items():
+                    yield from _marks(one, None if path is None else (*path, name))
+            elif keyword not in ("default", "const", "enum", "examples"):
+                yield from _marks(child, None)
+
+
+def _lookup(value: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _decode(sent: bytes) -> str | None:
+    sent = sent.strip()
+    if sent.startswith(_PREFIX) and sent[len(_PREFIX) :].endswith(_SUFFIX):
+        try:
+            return base64.b64decode(sent[len(_PREFIX) : -len(_SUFFIX)], validate=True).decode()
+        except ValueError:
+            return None
+    return sent.decode() if _PLAIN.fullmatch(sent) else None
+
+
+def _same(text: str | None, value: Any) -> bool:
+    if isinstance(value, bool):
+        return text == str(value).lower()
+    if isinstance(value, int | float) and text is not None:
+        try:
+            return float(text) == value
+        except ValueError:
+            return False
+    return bool(text == value)
+
+
+def _mismatch(name: str, sent: bytes | None, value: Any) -> ProtocolError:
+    found = "is missing" if sent is None else f"says {brief(sent.decode('latin-1'))}"
+    return ProtocolError(
+        HEADER_MISMATCH,
+        f"The {name} header {found}, but the body says {brief(value)}. Send the same value in "
+        "both; text outside ASCII goes in the header as =?base64?...?=.",
+    )

@@ -1,0 +1,198 @@
+"""JSON-RPC 2.0 messages, to and from bytes."""
+
+import codecs
+from typing import Any, TypeVar
+
+import msgspec
+
+from ferrule.wire.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    PARSE_ERROR,
+    ProtocolError,
+)
+
+Json = dict[str, Any]
+Id = int | str
+T = TypeVar("T")
+
+VERSION = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
+SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
+
+LISTEN = "subscriptions/listen"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+CANCELLED = "notifications/cancelled"
+RESOURCE_UPDATED = "notifications/resources/updated"
+# Each list's change notification, by the field that asks for it in a listen request.
+LIST_CHANGES = {
+    "toolsListChanged": "notifications/tools/list_changed",
+    "promptsListChanged": "notifications/prompts/list_changed",
+    "resourcesListChanged": "notifications/resources/list_changed",
+}
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+_NOUNS: dict[type, str] = {str: "a string", dict: "an object", list: "an array"}
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+# Valid inside a JSON string, but some clients split lines on them.
+_LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\x85\u2028\u2029"]
+
+
+class Request(msgspec.Struct):
+    id: Id
+    method: str
+    params: Json
+
+
+class Notification(msgspec.Struct):
+    method: str
+    params: Json
+
+
+class Response(msgspec.Struct):
+    id: Id | None
+    outcome: Json | ProtocolError
+
+
+class Malformed(msgspec.Struct):
+    """JSON that is no JSON-RPC message, with its id if one could be read."""
+
+    id: Id | None
+    error: ProtocolError
+
+
+Message = Request | Notification | Response | Malformed
+
+
+def encode(value: Any) -> bytes:
+    """One line of JSON."""
+    data = _encode(value)
+    if not data.isascii():
+        for character, escape in _LINE_BREAKS:
+            data = data.replace(character, escape)
+    return data
+
+
+def decode(data: bytes, nesting: int) -> Any:
+    try:
+        value = _decode(data.removeprefix(codecs.BOM_UTF8))
+    except RecursionError:
+        raise _too_deep(nesting) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ProtocolError(
+            PARSE_ERROR, f"Not valid JSON ({error}). Send one whole JSON-RPC message in UTF-8."
+        ) from None
+    # Few brackets cannot nest deeply, so most messages skip the walk.
+    if data.count(b"{") + data.count(b"[") > nesting and _deeper_than(value, nesting):
+        raise _too_deep(nesting)
+    return value
+
+
+def _deeper_than(value: Any, nesting: int) -> bool:
+    level = [value] if type(value) in (dict, list) else []
+    for _ in range(nesting):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if type(node) is dict else node)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _too_deep(nesting: int) -> ProtocolError:
+    return ProtocolError(
+        INVALID_REQUEST,
+        f"The message nests deeper than {nesting} levels. Flatten it, or raise limits.nesting.",
+    )
+
+
+def too_large(limit: int) -> ProtocolError:
+    return ProtocolError(
+        INVALID_REQUEST,
+        f"The message is larger than {limit} bytes. Send less, or raise limits.message_bytes.",
+    )
+
+
+def parse(value: Any) -> Message:
+    """Tell which kind of message a decoded value is."""
+    if type(value) is not dict:
+        return _malformed(None, "a message is a JSON object")
+    id = value.get("id")
+    if type(id) is not int and type(id) is not str:
+        id = None
+    if value.get("jsonrpc") != "2.0":
+        return _malformed(id, 'it needs "jsonrpc": "2.0"')
+    method = value.get("method")
+    if type(method) is not str:
+        if "result" in value or "error" in value:
+            return Response(id, _outcome(value))
+        return _malformed(id, 'it needs a "method" that is a string')
+    params = value.get("params")
+    if params is None:
+        params = {}
+    elif type(params) is not dict or type(params.get("_meta", params)) is not dict:
+        return _malformed(id, '"params" and its "_meta" must be objects')
+    if id is not None:
+        return Request(id, method, params)
+    if "id" in value:
+        return _malformed(None, '"id" must be a string or an integer')
+    return Notification(method, params)
+
+
+def _malformed(id: Id | None, reason: str) -> Malformed:
+    return Malformed(id, ProtocolError(INVALID_REQUEST, f"Not a JSON-RPC message: {reason}."))
+
+
+def _outcome(response: Json) -> Json | ProtocolError:
+    result, error = response.get("result"), response.get("error")
+    if type(error) is dict and type(error.get("code")) is int:
+        return ProtocolError(error["code"], str(error.get("message", "")), error.get("data"))
+    if error is None and type(result) is dict:
+        return result
+    return ProtocolError(INTERNAL_ERROR, "The response has no result object and no valid error.")
+
+
+def field(params: Json, name: str, kind: type[T], default: T | None = None) -> T:
+    """A parameter of the given JSON type. It is required unless it has a default."""
+    value = params.get(name)
+    if value is None:
+        value = default
+    if type(value) is not kind:
+        noun = _NOUNS[kind]
+        raise ProtocolError(INVALID_PARAMS, f'The request needs "{name}" to be {noun}.')
+    return value
+
+
+def log_level(value: Any) -> str:
+    if value not in LOG_LEVELS:
+        raise ProtocolError(
+            INVALID_PARAMS, f"The log level must be one of {', '.join(LOG_LEVELS)}."
+        )
+    return str(value)
+
+
+def request(id: Id, method: str, params: Json) -> Json:
+    return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+
+
+def notification(method: str, params: Json) -> Json:
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+def response(id: Id | None, outcome: Json | ProtocolError) -> Json:
+    if not isinstance(outcome, ProtocolError):
+        return {"jsonrpc": "2.0", "id": id, "result": outcome}
+    error: Json = {"code": outcome.code, "message": outcome.message}
+    if outcome.data is not None:
+        error["data"] = outcome.data
+    if id is None:
+        return {"jsonrpc": "2.0", "error": error}
+    return {"jsonrpc": "2.0", "id": id, "error": error}

@@ -1,0 +1,55 @@
+"""What each protocol revision has."""
+
+from dataclasses import dataclass
+
+from ferrule.wire.errors import UNSUPPORTED_VERSION, ProtocolError, brief
+
+MODERN = "2026-07-28"
+
+
+@dataclass(frozen=True, slots=True)
+class Legacy:
+    """A revision that opens with a handshake, described by what it lacks."""
+
+    name: str
+    batches: bool = False
+    # Fields to drop from listed items, server information, content, results and notifications.
+    lacks_fields: frozenset[str] = frozenset()
+    lacks_content: frozenset[str] = frozenset()
+    # Form fields may have titled or multiple choices, and an elicitation names its mode.
+    rich_forms: bool = False
+
+
+_SINCE_2025_11 = frozenset({"icons", "websiteUrl"})
+_SINCE_2025_06 = _SINCE_2025_11 | {"title", "outputSchema", "structuredContent"}
+_SINCE_2025_03 = _SINCE_2025_06 | {"completions", "message"}
+
+LEGACY = {
+    revision.name: revision
+    for revision in (
+        Legacy("2025-11-25", rich_forms=True),
+        Legacy("2025-06-18", lacks_fields=_SINCE_2025_11),
+        Legacy(
+            "2025-03-26",
+            batches=True,
+            lacks_fields=_SINCE_2025_06,
+            lacks_content=frozenset({"resource_link"}),
+        ),
+        Legacy(
+            "2024-11-05",
+            lacks_fields=_SINCE_2025_03,
+            lacks_content=frozenset({"resource_link", "audio"}),
+        ),
+    )
+}
+NEWEST_LEGACY = next(iter(LEGACY.values()))
+REVISIONS = (MODERN, *LEGACY)
+
+
+def unsupported(requested: str) -> ProtocolError:
+    return ProtocolError(
+        UNSUPPORTED_VERSION,
+        f"Unsupported protocol version {brief(requested)}. Use {MODERN}, "
+        f"or open one of {', '.join(LEGACY)} with initialize.",
+        {"supported": list(REVISIONS), "requested": requested},
+    )

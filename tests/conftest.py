@@ -1,0 +1,71 @@
+import contextlib
+import os
+
+import pytest
+
+from support.peers import LEGACY, MODERN, HttpPeer, SsePeer, StdioPeer
+from support.processes import SERVERS, serve_http, serve_stdio
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"Would have been skipped: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """Tests neither read the developer's settings nor write to their folders."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("FERRULE_") or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        home = tmp_path_factory.mktemp("home")
+        for name in ("HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"):
+            patch.setenv(name, str(home))
+        yield
+
+
+@pytest.fixture(scope="session")
+def http_server():
+    with serve_http(SERVERS / "sample.py") as process:
+        yield process
+
+
+@pytest.fixture(scope="session")
+def url(http_server):
+    return http_server.url
+
+
+@pytest.fixture(scope="session")
+def _stdio_peers():
+    with contextlib.ExitStack() as stack:
+        yield {
+            revision: StdioPeer(stack.enter_context(serve_stdio(SERVERS / "sample.py")), revision)
+            for revision in (MODERN, LEGACY)
+        }
+
+
+@pytest.fixture(params=["modern-http", "legacy-http", "modern-stdio", "legacy-stdio", "legacy-sse"])
+def peer(request, http_server):
+    """A client of the sample server, once for each era and transport."""
+    era, transport = request.param.split("-")
+    revision = MODERN if era == "modern" else LEGACY
+    if transport == "stdio":
+        peer = request.getfixturevalue("_stdio_peers")[revision]
+        while not peer.heard.empty():
+            peer.heard.get()
+    else:
+        url = http_server.url
+        peer = HttpPeer(url, revision) if transport == "http" else SsePeer(url[:-3] + "sse")
+        peer.process = http_server
+    with peer:
+        yield peer
+    assert peer.strays == []

@@ -1,0 +1,127 @@
+"""Real server processes."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SERVERS = ROOT / "tests/servers"
+DEMO = ROOT / "examples/demo"
+PEERS = ROOT / ".peers"
+FERRULE = [sys.executable, "-m", "ferrule"]
+# The bound on every wait for an event. No test spends it unless it is failing.
+PATIENCE = 30
+
+
+class Process:
+    """A child whose stderr is collected, and can be waited on."""
+
+    def __init__(self, *argv, env=None, cwd=None):
+        self.popen = subprocess.Popen(
+            [str(part) for part in argv],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
+        )
+        self.log = ""
+        self._ended = False
+        self._changed = threading.Condition()
+        self._collector = threading.Thread(target=self._collect, daemon=True)
+        self._collector.start()
+
+    def _collect(self):
+        with self.popen.stderr as lines:
+            for line in lines:
+                with self._changed:
+                    self.log += line.decode(errors="replace")
+                    self._changed.notify_all()
+        with self._changed:
+            self._ended = True
+            self._changed.notify_all()
+
+    def logged(self, pattern, count=1):
+        """Wait until the log has matched `count` times, and return that match."""
+
+        def matches():
+            return list(re.finditer(pattern, self.log))
+
+        with self._changed:
+            self._changed.wait_for(lambda: len(matches()) >= count or self._ended, PATIENCE)
+            assert len(matches()) >= count, f"{pattern!r} is not in:\n{self.log}"
+            return matches()[count - 1]
+
+    @property
+    def url(self):
+        return self.logged(r"on (http://\S+)")[1]
+
+    def wait(self):
+        status = self.popen.wait(PATIENCE)
+        self._collector.join(PATIENCE)
+        return status
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.popen.terminate()
+        with contextlib.suppress(BrokenPipeError):
+            self.popen.stdin.close()
+        try:
+            self.wait()
+        finally:
+            self.popen.kill()
+            self.popen.stdout.close()
+
+
+def serve_http(target, *options, **keywords):
+    argv = [*FERRULE, "run", target, "--transport", "http", "--port", "0", *options]
+    return Process(*argv, **keywords)
+
+
+def serve_stdio(target, *options, **keywords):
+    return Process(*FERRULE, "run", target, "--transport", "stdio", *options, **keywords)
+
+
+def run(*argv, env=None, timeout=PATIENCE, input="", **keywords):
+    return subprocess.run(
+        [str(part) for part in argv],
+        capture_output=True,
+        encoding="utf-8",
+        input=input,
+        timeout=timeout,
+        env={**os.environ, **(env or {})},
+        **keywords,
+    )
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def python_peer(name):
+    python = shutil.which("python", path=PEERS / name / ("Scripts" if os.name == "nt" else "bin"))
+    return python or pytest.skip(f"{name} is not installed; run python dev.py test")
+
+
+def node(at_least=20):
+    """Node, once the npm peers are known to be installed for it."""
+    found = program("node")
+    if int(run(found, "-p", "parseInt(process.versions.node)").stdout) < at_least:
+        pytest.skip(f"needs Node {at_least} or newer")
+    if not (PEERS / "node/node_modules").is_dir():
+        pytest.skip("the npm peers are not installed; run python dev.py test")
+    return found
+
+
+def node_script(path):
+    """The command for a script that imports the npm peers, which Node seeks beside it."""
+    return [node(), shutil.copy(path, PEERS / "node")]
