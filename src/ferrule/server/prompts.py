@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ferrule.core.call import Call, Finished, NeedsInput, Outcome
+from ferrule.core.call import Call, Finished, Outcome
 from ferrule.server import content
 from ferrule.server.completions import Completions, Source
 from ferrule.server.function import Function
@@ -35,7 +35,7 @@ class Prompt:
             text = f"Invalid arguments for {self.listing['name']}: {error}"
             raise ProtocolError(INVALID_PARAMS, text) from None
         value = await self._function.run(keywords, call, runtime)
-        if isinstance(value, Finished | NeedsInput):
+        if isinstance(value, Outcome):
             return value
         description = self.listing.get("description")
         return Finished(content.present(description=description, messages=content.turns(value)))

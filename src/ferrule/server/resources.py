@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ferrule.core.call import Call, Finished, NeedsInput, Outcome
+from ferrule.core.call import Call, Finished, Outcome
 from ferrule.server import content
 from ferrule.server.completions import Completions, Source
 from ferrule.server.function import Function
@@ -44,7 +44,7 @@ class Readable:
         except Invalid as error:
             raise not_found(uri, f" {error}") from None
         value = await self._function.run(keywords, call, runtime)
-        if isinstance(value, Finished | NeedsInput):
+        if isinstance(value, Outcome):
             return value
         if value is None:
             raise not_found(uri)

@@ -44,7 +44,7 @@ class Tool:
                 raise ToolError(f"Invalid arguments for {self.name}: {error}") from None
             running = self._function.run(keywords, call, runtime)
             value = await (running if self._timeout is None else self._in_time(running))
-            if isinstance(value, Finished | NeedsInput):
+            if isinstance(value, Outcome):
                 return value
             return Finished(self._output.result(value))
         except (asyncio.CancelledError, GeneratorExit, ProtocolError):

@@ -21,15 +21,13 @@ _PREFIX, _SUFFIX = b"=?base64?", b"?="
 
 
 def check_request(headers: Headers, method: str, params: Json, version: str) -> None:
-    for name, key, expected in (
-        ("MCP-Protocol-Version", b"mcp-protocol-version", version),
-        ("Mcp-Method", b"mcp-method", method),
-    ):
-        sent = headers.get(key)
-        if sent is None or sent.strip() != expected.encode():
-            raise _mismatch(name, sent, expected)
-    target = params.get(NAMED_BY.get(method, ""))
-    if type(target) is str and method in NAMED_BY:
+    sent = headers.get(b"mcp-protocol-version")
+    if sent is None or sent.strip() != version.encode():
+        raise _mismatch("MCP-Protocol-Version", sent, version)
+    sent = headers.get(b"mcp-method")
+    if sent is None or sent.strip() != method.encode():
+        raise _mismatch("Mcp-Method", sent, method)
+    if method in NAMED_BY and type(target := params.get(NAMED_BY[method])) is str:
         sent = headers.get(b"mcp-name")
         if sent is None or _decode(sent) != target:
             raise _mismatch("Mcp-Name", sent, target)

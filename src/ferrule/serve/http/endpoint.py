@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 
 from ferrule.serve import modern
 from ferrule.serve.http.access import Access
-from ferrule.serve.http.reply import Receive, Refusal, Reply, Scope, Send
+from ferrule.serve.http.reply import Receive, Refusal, Reply, Scope, Send, Waiting
 from ferrule.serve.legacy import sse, streamable
 from ferrule.serve.service import Service
 from ferrule.wire import errors, messages, revisions
@@ -42,6 +42,7 @@ class Endpoint:
         self._sse_on_path = options.sse_on_path or self._path == _SSE
         self._access = Access(options.allowed_hosts, options.allowed_origins)
         self._legacy = streamable.Streamable(service)
+        self._waiting = Waiting()
         self._streams = sse.Streams(service)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -50,7 +51,7 @@ class Endpoint:
         headers: Headers = dict(scope["headers"])
         if len(headers) != len(scope["headers"]):
             headers = _joined(scope["headers"])
-        reply = Reply(headers, receive, send, self._service.limits)
+        reply = Reply(headers, receive, send, self._service.limits, self._waiting)
         root = scope.get("root_path", "")
         path, method, id = scope["path"].removeprefix(root).rstrip("/"), scope["method"], None
         try:

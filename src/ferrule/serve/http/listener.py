@@ -4,8 +4,10 @@ import asyncio
 import signal
 import socket
 from types import FrameType
+from typing import Any, cast
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ferrule.serve.http.endpoint import Endpoint, Options
 from ferrule.serve.service import Service
@@ -16,6 +18,7 @@ async def serve(service: Service, options: Options, listener: socket.socket) -> 
     config = uvicorn.Config(
         Endpoint(service, options),
         interface="asgi3",
+        http=_Protocol,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -45,3 +48,38 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
         if not self.force_exit:
             await draining
+
+
+class _Protocol(HttpToolsProtocol):
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(cast(asyncio.Transport, _Gathering(transport)))
+
+
+class _Gathering:
+    """A transport that sends what one turn of the loop wrote in one system call.
+
+    Uvicorn writes a response's head and body apart, which costs two packets and two wake-ups.
+    """
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._parts: list[bytes] = []
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self._parts:
+            self._call_soon(self._flush)
+        self._parts.append(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._parts and not self.is_closing():
+            self._transport.write(b"".join(self._parts))
+        self._parts.clear()

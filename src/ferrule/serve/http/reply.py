@@ -37,20 +37,43 @@ class Refusal(ProtocolError):
         self.status = status
 
 
-class Reply:
-    # Defaults on the class keep a quick call from setting what only a stream uses.
-    caller = ANONYMOUS
-    extra_headers: Sequence[tuple[bytes, bytes]] = ()
-    _timer: asyncio.TimerHandle | None = None
-    _stream: "_Stream | None" = None
-    _drop_cancels = False
+class Waiting:
+    """The replies whose calls are running. One timer for all is far cheaper than one each."""
 
-    def __init__(self, headers: Headers, receive: Receive, send: Send, limits: Limits) -> None:
+    def __init__(self) -> None:
+        self.replies: dict[Reply, bool] = {}
+        self._ticking = False
+
+    def add(self, reply: "Reply") -> None:
+        self.replies[reply] = False
+        if not self._ticking:
+            self._tick()
+
+    def _tick(self) -> None:
+        for reply, seen_before in list(self.replies.items()):
+            self.replies[reply] = True
+            if seen_before:
+                del self.replies[reply]
+                reply.watch()
+        self._ticking = bool(self.replies)
+        if self._ticking:
+            asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._tick)
+
+
+class Reply:
+    def __init__(
+        self, headers: Headers, receive: Receive, send: Send, limits: Limits, waiting: Waiting
+    ) -> None:
         self.headers = headers
         self.takes_json, self.takes_events = _accepted(headers.get(b"accept", b""))
+        self.caller = ANONYMOUS
+        self.extra_headers: Sequence[tuple[bytes, bytes]] = ()
         self._receive = receive
         self._send = send
         self._limits = limits
+        self._waiting = waiting
+        self._stream: _Stream | None = None
+        self._drop_cancels = False
         self._exchanges: list[Exchange] = []
 
     def exchange(self, request: Request, drop_cancels: bool) -> Exchange:
@@ -76,21 +99,20 @@ class Reply:
         await self.finish(None, 200)
 
     def expect_wait(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._open)
+        self._waiting.add(self)
 
     def write(self, data: bytes) -> bool:
         """Send a message ahead of the reply. A caller that takes only JSON misses it."""
         return not self.takes_events or self.write_frame(framing.event(data))
 
     def write_frame(self, frame: bytes) -> bool:
-        return self._open().offer(frame)
+        return self.watch().offer(frame)
 
     async def finish(self, data: bytes | None, status: int) -> None:
-        if self._timer:
-            self._timer.cancel()
+        self._waiting.replies.pop(self, None)
         self._exchanges.clear()  # They point back here, and a cycle would wait for the collector.
         if status == 200 and self.takes_events and not (data and self.takes_json):
-            self._open().begin()
+            self.watch().begin()
         if self._stream and await self._stream.close(data):
             return
         if data:
@@ -101,7 +123,7 @@ class Reply:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await self._send({"type": "http.response.body", "body": data or b""})
 
-    def _open(self) -> "_Stream":
+    def watch(self) -> "_Stream":
         if not self._stream:
             headers = [*_STREAM, *self.extra_headers] if self.takes_events else None
             dropped = functools.partial(_dropped, self._exchanges, self._drop_cancels)

@@ -1,0 +1,1 @@
+"""Ferrule beside its peers. Run with `python dev.py bench`."""

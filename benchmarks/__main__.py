@@ -1,0 +1,20 @@
+import argparse
+import importlib
+import os
+import platform
+
+SUITES = ["serving"]
+
+parser = argparse.ArgumentParser(prog="python dev.py bench")
+parser.add_argument(
+    "suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; default all"
+)
+parser.add_argument("--rounds", type=int, default=15, help="turns that each contender takes")
+parser.add_argument("--seconds", type=float, default=1, help="measured in each turn")
+parser.add_argument("--only", default="", help="run only the tables whose title holds this text")
+options = parser.parse_args()
+
+machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+print(f"Python {platform.python_version()}, {machine}")
+for name in options.suites or SUITES:
+    importlib.import_module(f"benchmarks.{name}").main(options)

@@ -1,0 +1,102 @@
+"""Starting contenders, giving them turns, and printing the medians."""
+
+import contextlib
+import os
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[1]
+SERVERS = ROOT / "benchmarks/servers"
+FERRULE = [sys.executable, "-m", "ferrule"]
+PEER_PYTHON = ROOT / ".peers/bench/bin/python"
+
+_scratch = tempfile.TemporaryDirectory(prefix="ferrule-bench-")
+SCRATCH = Path(_scratch.name)
+# Every Python starts from cached bytecode, as it does once installed.
+ENV = {**os.environ, "PYTHONPYCACHEPREFIX": f"{SCRATCH}/pyc", "XDG_STATE_HOME": str(SCRATCH)}
+ENV.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def node_script(name):
+    return ["node", shutil.copy(SERVERS / name, ROOT / ".peers/node")]
+
+
+@contextlib.contextmanager
+def started(argv, **pipes):
+    with subprocess.Popen([str(part) for part in argv], env=ENV, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def listening(argv):
+    """Start a server whose last argument is to be its port. Yields the process and the port."""
+    with _listening(argv):
+        pass  # Compiling bytecode would count as memory in a first start.
+    return _listening(argv)
+
+
+@contextlib.contextmanager
+def _listening(argv):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with started([*argv, port], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        deadline = time.monotonic() + 60
+        while True:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{argv} did not start")
+            time.sleep(0.05)
+        yield process, port
+
+
+def meter(pid, load, seconds):
+    """Warm a server up, and return its turn. `load(seconds)` gives each call's latency."""
+    server = psutil.Process(pid)
+    load(3)
+
+    def turn():
+        cpu, began = sum(server.cpu_times()[:2]), time.perf_counter()
+        latencies = sorted(load(seconds))
+        return {
+            "calls/s": len(latencies) / (time.perf_counter() - began),
+            "p99 ms": latencies[int(len(latencies) * 0.99)] * 1e3,
+            "CPU µs/call": (sum(server.cpu_times()[:2]) - cpu) / len(latencies) * 1e6,
+            "MiB": server.memory_info().rss / 2**20,
+        }
+
+    return turn
+
+
+def compare(title, contenders, options):
+    """Each contender is a context manager that yields its turn. The first is the subject.
+
+    They take many short turns, so that a busy moment on the machine harms all alike.
+    """
+    if options.only not in title:
+        return
+    with contextlib.ExitStack() as stack:
+        turns = {name: stack.enter_context(one) for name, one in contenders.items()}
+        rounds = [{name: turn() for name, turn in turns.items()} for _ in range(options.rounds)]
+    runs = {name: [one[name] for one in rounds] for name in contenders}
+    (subject, *_), columns = runs, list(runs[next(iter(runs))][0])
+    print(f"\n### {title}\n\n| | {' | '.join(columns)} | {subject} ÷ this (quartiles) |")
+    print("|---|" + "--:|" * (len(columns) + 1))
+    for name, turns in runs.items():
+        medians = [statistics.median(turn[column] for turn in turns) for column in columns]
+        cells = [f"{value:,.0f}" if value >= 20 else f"{value:.1f}" for value in medians]
+        ratios = [a[columns[0]] / b[columns[0]] for a, b in zip(runs[subject], turns, strict=True)]
+        low, middle, high = statistics.quantiles(ratios, method="inclusive")
+        ratio = f"{middle:.2f} ({low:.2f} to {high:.2f})"
+        print(f"| {name} | {' | '.join(cells)} | {ratio * (name != subject)} |", flush=True)

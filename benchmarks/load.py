@@ -1,0 +1,161 @@
+"""Closed-loop load of `add(5, 3)`, light enough to leave the server the bottleneck.
+
+Every reply is decoded, and its id and text are checked.
+"""
+
+import asyncio
+import http.client
+import itertools
+import os
+import time
+
+import httptools
+import msgspec
+import uvloop
+
+IN_FLIGHT = 32
+MODERN, LEGACY = "2026-07-28", "2025-11-25"
+CLIENT = {"name": "bench", "version": "1"}
+META = {
+    "io.modelcontextprotocol/protocolVersion": MODERN,
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": CLIENT,
+}
+HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+
+encode, decode = msgspec.json.encode, msgspec.json.decode
+ids = itertools.count(1)
+
+
+def message(method, params, **id):
+    return encode({"jsonrpc": "2.0", **id, "method": method, "params": params})
+
+
+INITIALIZE = message(
+    "initialize", {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": CLIENT}, id=0
+)
+INITIALIZED = message("notifications/initialized", {})
+
+
+def call_template(revision):
+    params = {"name": "add", "arguments": {"a": 5, "b": 3}}
+    return message(
+        "tools/call", params | ({"_meta": META} if revision == MODERN else {}), id="ID"
+    ).replace(b'"ID"', b"%d")
+
+
+def checked_id(data):
+    reply = decode(data)
+    if reply.get("result", {}).get("content") != [{"type": "text", "text": "8"}]:
+        raise RuntimeError(f"Wrong reply: {data!r}")
+    return reply["id"]
+
+
+class Http:
+    def __init__(self, port, revision, headers=None):
+        self._port = port
+        self._body = call_template(revision)
+        headers = {**HEADERS, "Host": f"127.0.0.1:{port}", **(headers or {})}
+        if revision == MODERN:
+            headers |= {"Mcp-Method": "tools/call", "Mcp-Name": "add"}
+        else:
+            headers["Mcp-Session-Id"] = self._post(INITIALIZE, headers).headers["Mcp-Session-Id"]
+            self._post(INITIALIZED, headers)
+        lines = [f"{name}: {value}\r\n" for name, value in headers.items()]
+        lines.append(f"MCP-Protocol-Version: {revision}\r\nContent-Length: ")
+        self._head = f"POST /mcp HTTP/1.1\r\n{''.join(lines)}".encode()
+
+    def __call__(self, seconds):
+        latencies = []
+
+        async def connection():
+            loop = asyncio.get_running_loop()
+            caller = _Caller(self._request, latencies, time.perf_counter() + seconds)
+            await loop.create_connection(lambda: caller, "127.0.0.1", self._port)
+            await caller.done
+
+        async def run():
+            async with asyncio.timeout(seconds + 30):
+                await asyncio.gather(*(connection() for _ in range(IN_FLIGHT)))
+
+        uvloop.run(run())
+        return latencies
+
+    def _request(self, id):
+        body = self._body % id
+        return b"%s%d\r\n\r\n%s" % (self._head, len(body), body)
+
+    def _post(self, body, headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=30)
+        connection.request("POST", "/mcp", body, headers)
+        response = connection.getresponse()
+        response.read()
+        connection.close()
+        return response
+
+
+class _Caller(asyncio.Protocol):
+    def __init__(self, request, latencies, deadline):
+        self.done = asyncio.get_running_loop().create_future()
+        self._request = request
+        self._latencies = latencies
+        self._deadline = deadline
+        self._parser = httptools.HttpResponseParser(self)
+
+    def connection_made(self, transport):
+        self._transport = transport
+        self._send()
+
+    def data_received(self, data):
+        self._parser.feed_data(data)
+
+    def connection_lost(self, error):
+        if not self.done.done():
+            self.done.set_exception(error or ConnectionError("The server hung up."))
+
+    def on_body(self, chunk):
+        self._body += chunk
+
+    def on_message_complete(self):
+        now = time.perf_counter()
+        if checked_id(self._body) != self._id:
+            raise RuntimeError(f"Reply to another request: {self._body!r}")
+        self._latencies.append(now - self._sent)
+        if now < self._deadline:
+            self._send()
+        else:
+            self.done.set_result(None)
+            self._transport.close()
+
+    def _send(self):
+        self._id, self._body, self._sent = next(ids), b"", time.perf_counter()
+        self._transport.write(self._request(self._id))
+
+
+class Stdio:
+    def __init__(self, process, revision):
+        self._process = process
+        self._line = call_template(revision) + b"\n"
+        if revision != MODERN:
+            self.ask(INITIALIZE)
+            os.write(process.stdin.fileno(), INITIALIZED + b"\n")
+
+    def ask(self, line):
+        os.write(self._process.stdin.fileno(), line + b"\n")
+        return decode(self._process.stdout.readline())["result"]
+
+    def __call__(self, seconds):
+        sink, source = self._process.stdin.fileno(), self._process.stdout.fileno()
+        latencies, sent, rest = [], {}, b""
+        now = time.perf_counter()
+        deadline = now + seconds
+        while now < deadline or sent:
+            if now < deadline and (new := [next(ids) for _ in range(IN_FLIGHT - len(sent))]):
+                sent.update(dict.fromkeys(new, time.perf_counter()))
+                os.write(sink, b"".join(self._line % id for id in new))
+            if not (chunk := os.read(source, 65536)):
+                raise ConnectionError("The server hung up.")
+            *lines, rest = (rest + chunk).split(b"\n")
+            now = time.perf_counter()
+            latencies += [now - sent.pop(checked_id(line)) for line in lines]
+        return latencies

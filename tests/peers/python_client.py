@@ -1,0 +1,53 @@
+"""The official Python client, 1.x or 2.x: MODE CALLS TARGET...
+
+CALLS is JSON, a list of [tool, arguments]. Prints the revision, the tools and each result's text.
+A form's one field is answered with its first choice, or else with true.
+"""
+
+import asyncio
+import contextlib
+import json
+import sys
+
+import mcp
+from mcp import types
+
+mode, calls, *target = sys.argv[1:]
+
+
+async def answer(context, params):
+    ((name, field),) = params.model_dump(by_alias=True)["requestedSchema"]["properties"].items()
+    return types.ElicitResult(action="accept", content={name: field.get("enum", [True])[0]})
+
+
+@contextlib.asynccontextmanager
+async def connect():
+    url = target[0] if target[0].startswith("http") else None
+    child = mcp.StdioServerParameters(command=target[0], args=target[1:])
+    if mode == "sse":
+        from mcp.client.sse import sse_client
+
+        streams = sse_client(url)
+    elif hasattr(mcp, "Client"):
+        async with mcp.Client(url or child, mode=mode, elicitation_callback=answer) as client:
+            yield client, client.protocol_version
+        return
+    else:
+        from mcp.client.streamable_http import streamable_http_client
+
+        streams = streamable_http_client(url) if url else mcp.stdio_client(child)
+    async with (
+        streams as ends,
+        mcp.ClientSession(*ends[:2], elicitation_callback=answer) as session,
+    ):
+        yield session, (await session.initialize()).model_dump(by_alias=True)["protocolVersion"]
+
+
+async def main():
+    async with connect() as (client, revision):
+        tools = [tool.name for tool in (await client.list_tools()).tools]
+        texts = [(await client.call_tool(*call)).content[0].text for call in json.loads(calls)]
+    print(json.dumps({"revision": revision, "tools": tools, "texts": texts}))
+
+
+asyncio.run(main())
