@@ -49,7 +49,9 @@ def run(config: Config, load: Callable[[], tuple[Authoring, Config]], watched: l
 
     async def serve() -> None:
         async with assembly.service(server, config, shared=not on_stdio) as service:
-            gc.freeze()  # What start-up made is there to stay, so collections can skip it.
+            # What start-up made is there to stay, and what a call makes is freed by its end.
+            gc.freeze()
+            gc.set_threshold(10_000)
             if listener is None:
                 log.debug("Serving on stdio")
                 return await stdio.serve(service, orders and orders.get("handshake"))

@@ -18,6 +18,7 @@ class Threads:
         self._limit = limit
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._new: list[_Job] = []
         self._done: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
         self._waking = False
         self._threads = 0
@@ -25,12 +26,10 @@ class Threads:
 
     async def run(self, work: Callable[[], Any]) -> Any:
         future = self._loop.create_future()
-        self._jobs.put((future, contextvars.copy_context(), work))
+        if not self._new:
+            self._loop.call_soon(self._hand_over)
+        self._new.append((future, contextvars.copy_context(), work))
         self._unfinished += 1
-        if self._threads < self._unfinished and self._threads < self._limit:
-            self._threads += 1
-            # Daemons, so that a handler that never returns cannot keep the process alive.
-            threading.Thread(target=self._serve, name="ferrule-handler", daemon=True).start()
         value, error = await future
         if error is not None:
             raise error
@@ -43,6 +42,16 @@ class Threads:
             await asyncio.sleep(0.01)
         for _ in range(self._threads):
             self._jobs.put(None)
+
+    def _hand_over(self) -> None:
+        """A turn's jobs go together: a thread woken for each would fight the loop for the GIL."""
+        for job in self._new:
+            self._jobs.put(job)
+        self._new.clear()
+        while self._threads < min(self._unfinished, self._limit):
+            # Daemons, so that a handler that never returns cannot keep the process alive.
+            threading.Thread(target=self._serve, name="ferrule-handler", daemon=True).start()
+            self._threads += 1
 
     def _serve(self) -> None:
         while (job := self._jobs.get()) is not None:

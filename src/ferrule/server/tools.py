@@ -90,6 +90,8 @@ class _Output:
             ) from None
         validate, dump = adapter.validator.validate_python, adapter.serializer.to_python
         self._convert = lambda value: dump(validate(value), mode="json", by_alias=True)
+        if returns in (int, bool):
+            self._convert = validate  # Already JSON.
         if self.schema.get("type") != "object":
             self._boxed = True
             shared = {"$defs": self.schema.pop("$defs")} if "$defs" in self.schema else {}

@@ -3,8 +3,9 @@
 import asyncio
 import signal
 import socket
+from collections import deque
 from types import FrameType
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -61,9 +62,11 @@ class _Gathering:
     Uvicorn writes a response's head and body apart, which costs two packets and two wake-ups.
     """
 
+    # A process listens on one loop, so one callback can serve all its connections.
+    _unflushed: ClassVar[deque["_Gathering"]] = deque()
+
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
-        self._call_soon = asyncio.get_running_loop().call_soon
         self._parts: list[bytes] = []
         self.is_closing = transport.is_closing
 
@@ -72,12 +75,18 @@ class _Gathering:
 
     def write(self, data: bytes) -> None:
         if not self._parts:
-            self._call_soon(self._flush)
+            if not self._unflushed:
+                asyncio.get_running_loop().call_soon(self._flush_all)
+            self._unflushed.append(self)
         self._parts.append(data)
 
     def close(self) -> None:
         self._flush()
         self._transport.close()
+
+    def _flush_all(self) -> None:
+        while self._unflushed:
+            self._unflushed.popleft()._flush()
 
     def _flush(self) -> None:
         if self._parts and not self.is_closing():

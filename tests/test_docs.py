@@ -1,0 +1,71 @@
+"""The docs show only what runs."""
+
+import json
+import re
+
+import pytest
+
+import ferrule
+
+from support.peers import StdioPeer, accept, text
+from support.processes import DEMO, ROOT, program, run, serve_http, serve_stdio
+
+PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def test_the_public_names():
+    assert " ".join(ferrule.__all__) == (
+        "Audio Call Caller Context Declined Finished Handler Image Limits Message NeedsInput "
+        "Outcome ProtocolError Resource ResourceLink Server ToolError ToolResult"
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets_come_from_the_examples_and_links_lead_somewhere(page):
+    examples = [file.read_text("utf-8") for file in ROOT.glob("examples/*/*") if file.is_file()]
+    for language, code in blocks(page):
+        assert language != "python" or any(code in example for example in examples), code
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_configuration_page_lists_every_limit():
+    page = (ROOT / "docs/configuration.md").read_text("utf-8")
+    assert [name for name in ferrule.Limits.__struct_fields__ if f"| `{name}` |" not in page] == []
+
+
+def test_the_curl_walk_prints_what_its_page_shows():
+    program("curl")
+    found = blocks(ROOT / "docs/wire.md")
+    script = "".join(code if language == "sh" else "echo\n" for language, code in found)
+    shown = "".join(code for language, code in found if language == "text")
+    with serve_http(DEMO) as process:
+        done = run(program("sh"), "-ec", script.replace("http://127.0.0.1:8000/mcp", process.url))
+    assert re.fullmatch(re.escape(shown).replace(r"\.\.\.", ".*"), done.stdout), done
+
+
+def test_the_demos_settings_point_at_the_demo():
+    entry = json.loads((DEMO / "settings.json").read_text())["mcpServers"]["demo"]
+    table = ferrule.app.config.load(DEMO / "config.toml", {}).server
+    assert entry["url"] == f"http://{table.host}:{table.port}{table.path}"
+
+
+def test_the_orders_example():
+    with serve_stdio(ROOT / "examples/orders") as process:
+        peer = StdioPeer(process)
+        peer.answer = lambda *_: accept(value=True)
+        peer.listen("orders://o-1")
+        assert text(peer.call("refund", order_id="o-1")).startswith("Refunded o-1")
+        peer.hear("notifications/resources/updated")
+        assert text(peer.call("find_orders", status="open")) == "[]"
+        assert (
+            "refunded"
+            in peer.result("resources/read", {"uri": "orders://o-1"})["contents"][0]["text"]
+        )
+        prompt = peer.result("prompts/get", {"name": "apology", "arguments": {"order_id": "o-1"}})
+        assert "English" in prompt["messages"][0]["content"]["text"]
+        process.logged("'prompts/get' ended in Finished")
