@@ -6,6 +6,7 @@ import re
 import pytest
 
 import ferrule
+from ferrule.app import config
 
 from support.peers import StdioPeer, accept, text
 from support.processes import DEMO, ROOT, program, run, serve_http, serve_stdio
@@ -19,9 +20,11 @@ def blocks(page):
 
 def test_the_public_names():
     assert " ".join(ferrule.__all__) == (
-        "Audio Call Caller Context Declined Finished Handler Image Limits Message NeedsInput "
-        "Outcome ProtocolError Resource ResourceLink Server ToolError ToolResult"
+        "Audio Call Caller Client ClientCredentials Context Declined EnterpriseIdentity Finished "
+        "Handler Image Item Limits Message NeedsInput OAuth Outcome ProtocolError Resource "
+        "ResourceLink Result Server SetupError ToolError ToolResult TransportError WorkloadIdentity"
     )
+    assert all(getattr(ferrule, name) for name in ferrule.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -50,7 +53,7 @@ def test_the_curl_walk_prints_what_its_page_shows():
 
 def test_the_demos_settings_point_at_the_demo():
     entry = json.loads((DEMO / "settings.json").read_text())["mcpServers"]["demo"]
-    table = ferrule.app.config.load(DEMO / "config.toml", {}).server
+    table = config.load(DEMO / "config.toml", {}).server
     assert entry["url"] == f"http://{table.host}:{table.port}{table.path}"
 
 

@@ -3,6 +3,7 @@ import shutil
 import signal
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -25,6 +26,13 @@ from ferrule import Context, Server
 server = Server("script")
 server.tool(lambda: "{word}", name="word")
 server.tool(lambda: os.getpid(), name="pid")
+server.tool(lambda: os._exit(1), name="die")
+server.tool(lambda: server.resource_updated("a://b"), name="touch")
+
+@server.tool
+async def block():
+    os.write(2, b"blocking\\n")
+    __import__("threading").Event().wait()
 
 @server.tool
 def ask(ctx: Context) -> str:
@@ -53,7 +61,7 @@ def assert_refused(*argv, saying, **keywords):
     [
         ([DEMO, "--transport", "streamable"], "Did you mean 'streamable-http'?"),
         ([DEMO, "--transport", "stdio", "--workers", "2"], "--workers 1"),
-        ([DEMO, "--port", "0", "--store", "mysql://u:hunter2@h"], "The store 'mysql' is not"),
+        ([DEMO, "--port", "0", "--store", "mysql://u:hunter2@h"], "store that begins 'mysql'"),
         ([DEMO, "--port", "0", "--store", f"sqlite:///{DEMO}/server.py/x"], "Cannot use the store"),
         ([f"{DEMO}/server.py:sever", "--port", "0", "--workers", "2"], "Did you mean 'server'?"),
         (["missing.py"], "missing.py does not exist"),
@@ -133,6 +141,45 @@ def test_reload_over_stdio_keeps_the_handshake(script):
     with serve_stdio(script, "--reload") as process:
         peer = StdioPeer(process)
         peer.answer = lambda *_: {"action": "accept", "content": {"value": "asked"}}
+        peer.listen("a://b")
+        assert "stopped before" in peer.request("tools/call", tool("die"))["error"]["message"]
+        peer.hear("notifications/tools/list_changed")
         script.write_text(SCRIPT.format(word="new"))
         peer.hear("notifications/tools/list_changed")
-        assert [text(peer.call(name)) for name in ("word", "ask")] == ["new", "asked"]
+        assert [text(peer.call(name)) for name in ("word", "ask", "touch")] == ["new", "asked", ""]
+        assert peer.hear("notifications/resources/updated") == {"uri": "a://b"}
+
+
+def test_a_handshake_sent_to_a_broken_server_is_answered_once_it_is_mended(script):
+    script.write_text("def broken(")
+    with serve_stdio(script, "--reload") as process, ThreadPoolExecutor() as pool:
+        connecting = pool.submit(StdioPeer, process)
+        process.logged("waiting for a file to change")
+        script.write_text(SCRIPT.format(word="new"))
+        assert text(connecting.result().call("word")) == "new"
+
+
+def test_a_second_signal_ends_a_stuck_worker(script):
+    with serve_http(script, "--reload") as process, HttpPeer(process.url, MODERN) as peer:
+        peer.start("tools/call", tool("block"))
+        process.logged("blocking")
+        process.popen.terminate()
+        process.popen.send_signal(signal.SIGINT)
+        assert process.wait() == 0
+
+
+@pytest.mark.parametrize(
+    "launcher", [[sys.executable], [*FERRULE, "run"]], ids=["script", "command"]
+)
+def test_a_script_may_change_folder_and_set_up_its_own_logging(script, launcher):
+    own = "import logging, os; os.chdir(os.path.dirname(__file__))\n"
+    own += "logging.basicConfig(format='own %(message)s')"
+    script.write_text(
+        own + script.read_text().replace("server.run()", "logging.error('x'); server.run()")
+    )
+    (script.parent / "config.toml").write_text(
+        '[server]\ntransport = "http"\nport = 0\nworkers = 2'
+    )
+    with Process(*launcher, f"{script.parent.name}/server.py", cwd=script.parent.parent) as process:
+        assert text(HttpPeer(process.url).call("word")) == "old"
+        process.logged("own x")

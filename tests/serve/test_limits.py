@@ -1,5 +1,6 @@
 import http.client
 import json
+import socket
 from urllib.parse import urlsplit
 
 import pytest
@@ -123,3 +124,17 @@ def test_the_drain_is_bounded(limited):
         *_, last = reply.messages()
         assert "limits.drain_seconds" in last["error"]["message"]
         assert process.wait() == 0
+
+
+def test_an_abandoned_question_frees_its_place(limited):
+    with serve_http(*limited(calls=1), env={"FERRULE_LOG_LEVEL": "debug"}) as process:
+        with post(process.url, rpc("tools/call", tool("plan")), open_session(process.url)) as reply:
+            assert reply.message()["method"] == "elicitation/create"
+        process.logged("'plan': tool error")
+        assert post_modern(process.url, "tools/list").status == 200
+
+
+def test_a_head_without_end_is_refused(url):
+    with socket.create_connection(("127.0.0.1", urlsplit(url).port), PATIENCE) as connection:
+        connection.sendall(b"POST /mcp HTTP/1.1\r\nX: ".ljust(256 * 1024 + 1, b"x"))
+        assert connection.recv(100).startswith(b"HTTP/1.1 431")

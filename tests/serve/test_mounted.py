@@ -44,3 +44,8 @@ def test_as_the_main_app_it_follows_the_lifespan():
         assert "alone began" in process.log
         assert text(HttpPeer(f"{url}/mcp").call("which")) == "alone"
     assert "alone ended" in process.log
+
+
+def test_behind_a_proxy_that_strips_a_prefix():
+    with uvicorn("proxied") as process:
+        assert text(HttpPeer(f"{process.url}/orders/mcp").call("which")) == "proxied"

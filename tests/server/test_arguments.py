@@ -121,10 +121,10 @@ def test_every_array_has_items_and_no_parameters_is_an_object(server):
 def test_descriptions_come_from_the_docstring(server, section):
     def weather(city: str, days: int = Field(1, description="How far ahead", le=7)): ...
 
-    weather.__doc__ = f"查询天气。\n\nIt covers a week.\n\n{section}"
+    weather.__doc__ = f"查询天气。\n\nIt covers a week.\n\n{section}\n\nWarning: it may rain."
     server.tool(weather)
     tool = listed(server)
-    assert tool["description"] == "查询天气。\n\nIt covers a week."
+    assert tool["description"] == "查询天气。\n\nIt covers a week.\n\nWarning: it may rain."
     assert tool["inputSchema"]["properties"] == {
         "city": {"type": "string", "description": "The city, in any language."},
         "days": {"type": "integer", "description": "How far ahead", "maximum": 7, "default": 1},
@@ -163,6 +163,18 @@ def test_an_invalid_argument_is_named_but_not_repeated(server):
     assert "pin: Input should be a valid integer" in text(result)
     assert "user: Field required" in text(result)
     assert "hunter2" not in text(result)
+
+
+def test_a_strict_model_takes_dates_and_enums_as_json_has_them(server):
+    class Booking(BaseModel, strict=True):
+        day: datetime.date
+        color: Color
+
+    @server.tool
+    def book(booking: Booking) -> str:
+        return f"{booking.day:%A} {booking.color.name}"
+
+    assert text(call(server, "book", booking={"day": "2026-01-02", "color": "red"})) == "Friday RED"
 
 
 def test_names_that_pydantic_reserves_are_fine(server):

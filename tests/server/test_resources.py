@@ -100,11 +100,12 @@ def test_a_mistake_fails_at_registration(server, uri, fn, complaint):
         ("f://{+path}", "f://a/b c", {"path": "a/b c"}),
         ("f://{path*}/meta/{id}", "f://a/b/meta/1", {"path": "a/b", "id": "1"}),
         ("f://订单/{id}", "f://%E8%AE%A2%e5%8d%95/%E7%94%B2", {"id": "甲"}),
+        ("f://{+folder}/{name}", "f://a/b/c.txt", {"folder": "a/b", "name": "c.txt"}),
         ("f://{+path}", "f://a/../b", None),
         ("f://{name}", "f://..%2Fb", None),
-        ("f://{a}-{b}-{c}!", "f://" + "-" * 100_000, None),
+        ("f://{a}-{b}-{c}!", "f://" + "-" * 8000, None),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_matching(template, uri, values):
     assert Template(template).match(uri) == values

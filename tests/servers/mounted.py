@@ -27,4 +27,6 @@ def make(name):
 app = FastAPI()
 app.mount("/orders", make("orders").asgi())
 app.mount("/stock", make("stock").asgi("/", allowed_hosts=["*.example.test"]))
+proxied = FastAPI(root_path="/api")
+proxied.mount("/orders", make("proxied").asgi())
 alone = make("alone").asgi()

@@ -8,7 +8,7 @@ import pytest
 
 from ferrule.wire import headers, messages
 from ferrule.wire.errors import ProtocolError
-from ferrule.wire.framing import Lines
+from ferrule.wire.framing import Events, Lines
 
 WORDS = [
     "jsonrpc",
@@ -111,3 +111,28 @@ def test_mirrored_values(value, sent, fits):
     else:
         with pytest.raises(ProtocolError, match="Mcp-Param-V"):
             headers.check_arguments(*arguments)
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+def test_events_are_the_same_wherever_the_stream_is_cut(ending):
+    text = "\ufeffid: 7\nretry: 20\ndata:\n\n: note\nevent: endpoint\ndata: 中\ndata:b"
+    text += "\n\ndata: c\n\nid: 8\ndata: cut"
+    stream = text.encode().replace(b"\n", ending)
+    for cut in [*itertools.combinations(range(1, len(stream)), 2), range(1, len(stream))]:
+        events, edges = Events(100), itertools.pairwise([0, *cut, len(stream)])
+        events.restart()
+        found = [event for start, end in edges for event in events.feed(stream[start:end])]
+        assert found == [("endpoint", "中\nb".encode()), ("message", b"c")]
+        assert (events.last_id, events.retry) == ("7", 0.02)
+
+
+def test_any_text_survives_its_header():
+    chance = random.Random(4)
+    for _ in range(1000):
+        name = "".join(
+            chance.choices(["a", " ", "\t", "\r\n", "中", "=?base64?", "?="], k=chance.randrange(4))
+        )
+        sent = headers.for_request("tools/call", {"name": name}, "v", [])
+        assert "".join(sent.values()).replace("\t", "").isprintable()
+        received = {key.lower().encode(): value.encode("ascii") for key, value in sent.items()}
+        headers.check_request(received, "tools/call", {"name": name}, "v")

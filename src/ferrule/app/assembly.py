@@ -67,7 +67,7 @@ def _store(url: str | None, name: str, origin: str) -> Store:
     if not url.startswith(SQLITE) or url.removeprefix(SQLITE) in ("", ":memory:"):
         # The rest of a URL may hold a password.
         scheme = url.partition(":")[0][:40]
-        raise SetupError(f"The store {scheme!r} is not one that Ferrule has. Use {SQLITE}state.db.")
+        raise SetupError(f"Cannot use a store that begins {scheme!r}. Write {SQLITE}state.db.")
     return SqliteStore(Path(url.removeprefix(SQLITE)).expanduser().resolve())
 
 

@@ -54,6 +54,9 @@ class ServerTable(msgspec.Struct):
         if self.workers < 1:
             raise ValueError(f"workers is {self.workers}. Use 1 or more")
         self.path = "/" + self.path.strip("/")
+        for origin in self.allowed_origins:
+            if "://" not in origin and origin not in ("*", "null"):
+                raise ValueError(f"allowed_origins needs a scheme, as in https://{origin}")
         for host in self.allowed_hosts:
             if "/" in host:
                 raise ValueError(f"allowed_hosts takes names such as mcp.example.com, not {host!r}")

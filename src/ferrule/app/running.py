@@ -25,8 +25,6 @@ importing = False
 def run(config: Config, load: Callable[[], tuple[Authoring, Config]], watched: list[Path]) -> None:
     """`load` is called only in a process that serves. A change in `watched` restarts it."""
     table = config.server
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger().setLevel(config.logging.level)
     on_stdio = table.transport == "stdio"
     if on_stdio and table.workers > 1:
         raise SetupError(
@@ -41,11 +39,19 @@ def run(config: Config, load: Callable[[], tuple[Authoring, Config]], watched: l
     if not orders and (watched or table.workers > 1):
         from ferrule.app.supervisor import Supervisor
 
-        sys.exit(Supervisor(table.workers, listener, watched).run(url))
+        _set_up_logging(config)
+        sys.exit(Supervisor(table.workers, listener, watched, config.limits.drain_seconds).run(url))
 
     if on_stdio:
         stdio.claim()  # Before the author's module can print.
     server, config = load()
+    _set_up_logging(config)
+
+    def ready() -> None:
+        if orders:
+            worker.report_ready()
+        elif url:
+            log.info("Serving %s on %s", server._catalog.info["name"], url)
 
     async def serve() -> None:
         async with assembly.service(server, config, shared=not on_stdio) as service:
@@ -53,17 +59,20 @@ def run(config: Config, load: Callable[[], tuple[Authoring, Config]], watched: l
             gc.freeze()
             gc.set_threshold(10_000)
             if listener is None:
-                log.debug("Serving on stdio")
-                return await stdio.serve(service, orders and orders.get("handshake"))
+                ready()
+                return await stdio.serve(service, orders["history"] if orders else None)
             from ferrule.serve.http import listener as http
 
-            if orders:
-                worker.report_ready()
-            else:
-                log.info("Serving %s on %s", server._catalog.info["name"], url)
-            await http.serve(service, assembly.http_options(config), listener)
+            await http.serve(service, assembly.http_options(config), listener, ready)
 
     _run_loop(serve())
+
+
+def _set_up_logging(config: Config) -> None:
+    """If the author has set up logging already, only Ferrule's own level changes."""
+    level = config.logging.level
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=level)
+    log.setLevel(level)
 
 
 def new_loop() -> asyncio.AbstractEventLoop:

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from types import EllipsisType
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from ferrule.app import assembly, running
 from ferrule.app import config as settings
 from ferrule.core.errors import SetupError
+from ferrule.serve.connection import Connection
 from ferrule.server.authoring import Authoring
 
 if TYPE_CHECKING:
@@ -74,3 +76,24 @@ class Server(Authoring):
         return Mounted(
             lambda: assembly.service(self, loaded, shared=True), assembly.http_options(loaded)
         )
+
+    @contextlib.asynccontextmanager
+    async def _connect(
+        self, write: Callable[[bytes], None]
+    ) -> AsyncIterator[Callable[[bytes], None]]:
+        """Serve one in-process client, with a store that goes when it does."""
+
+        def offer(data: bytes) -> bool:
+            write(data)
+            return True
+
+        with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
+            table = settings.ServerTable(store=f"{settings.SQLITE}{folder}/state.db")
+            async with assembly.service(
+                self, settings.Config(table, limits=self._limits), shared=False
+            ) as service:
+                connection = Connection(service, offer, write)
+                try:
+                    yield connection.receive_line
+                finally:
+                    await connection.close(0)

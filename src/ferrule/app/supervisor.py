@@ -10,11 +10,13 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ferrule.app import worker
+from ferrule.app.relay import Relay
 
 log = logging.getLogger("ferrule")
 Process = subprocess.Popen[bytes]
@@ -23,83 +25,128 @@ Process = subprocess.Popen[bytes]
 class Supervisor:
     """Threads only report events; `run` alone acts on them. With no listener it relays stdio."""
 
-    def __init__(self, count: int, listener: socket.socket | None, watched: list[Path]) -> None:
+    def __init__(
+        self, count: int, listener: socket.socket | None, watched: list[Path], drain_seconds: float
+    ) -> None:
         self._count = count
         self._listener = listener
         self._watched = watched
+        self._patience = drain_seconds + 5
         self._events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self._workers: set[Process] = set()
         self._ready: set[Process] = set()
-        self._handshake: dict[str, Any] | None = None
+        # Workers that were told to stop, and when they will be killed instead.
+        self._leaving: dict[Process, float] = {}
+        self._relay = Relay(_to_stdout)
         self._held: list[bytes] = []
-        self._stop_watching = threading.Event()
+        self._status: int | None = None
+        self._has_served = False
 
     def run(self, url: str | None) -> int:
         """Returns the exit status."""
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self._events.put(("stop", None)))
-        watcher = _thread(self._watch) if self._watched else None
+            signal.signal(number, lambda *_: self._events.put(("signal", None)))
+        finished = threading.Event()
+        watcher = _thread(lambda: self._watch(finished)) if self._watched else None
         if not self._listener:
             _thread(self._read_stdin)
-        try:
-            return self._supervise(url)
-        finally:
-            if self._listener:
-                self._listener.close()  # New connections must be refused, not left to wait.
-            self._stop_workers()
-            self._stop_watching.set()
-            if watcher:
-                watcher.join()
-
-    def _supervise(self, url: str | None) -> int:
-        started = False
         self._fill()
-        while True:
-            match self._events.get():
-                case "stop", _:
-                    return 0
-                case "line", line:
-                    self._relay(line)
-                case "change", path:
-                    log.info("%s changed; reloading", path)
-                    self._stop_workers()
-                    self._fill()
-                case "ready", process if process in self._workers:
-                    self._ready.add(process)
-                    if len(self._ready) == self._count:
-                        started = True
-                        log.info("Serving on %s with %d worker(s)", url, self._count)
-                    self._fill()
-                case "exit", process if process in self._workers:
-                    self._workers.remove(process)
-                    if process in self._ready or (started and not self._watched):
-                        log.error("A worker ended with status %d; replacing it", process.returncode)
-                        self._ready.discard(process)
-                        self._later("retry")
-                    elif self._watched:
-                        log.error("The server stopped; waiting for a file to change")
-                    else:
-                        return int(process.returncode) if process.returncode > 0 else 1
-                case "retry", _:
-                    self._fill()
+        while self._status is None or self._leaving:
+            with contextlib.suppress(queue.Empty):
+                self._act(*self._events.get(timeout=0.5), url)
+            for process, deadline in self._leaving.items():
+                if time.monotonic() > deadline:
+                    process.kill()
+        finished.set()
+        if watcher:
+            watcher.join()
+        return self._status
+
+    def _act(self, event: str, subject: Any, url: str | None) -> None:
+        match event:
+            case "signal" if self._status is not None:
+                self._leaving = dict.fromkeys(self._leaving, 0)  # Asked twice.
+            case "signal" | "end of input":
+                self._stop(0)
+            case "host":
+                self._held.append(subject)
+                self._forward()
+            case "worker":
+                self._relay.from_worker(subject)
+            case "change" if self._status is None:
+                log.info("%s changed; reloading", subject)
+                self._dismiss()
+                self._fill()
+            case "ready" if subject in self._workers:
+                self._ready.add(subject)
+                if len(self._ready) == self._count:
+                    self._has_served = True
+                    log.info("Serving on %s with %d worker(s)", url or "stdio", self._count)
+                self._fill()
+            case "exit":
+                self._ended(subject)
+            case "retry":
+                self._fill()
+
+    def _ended(self, process: Process) -> None:
+        _close_stdin(process)
+        self._held[:0] = self._relay.worker_ended()
+        self._workers.discard(process)
+        if self._leaving.pop(process, None) is not None:
+            self._fill()
+        elif process in self._ready or (self._has_served and not self._watched):
+            log.error("A worker ended with status %d; replacing it", process.returncode)
+            self._ready.discard(process)
+            timer = threading.Timer(0.5, self._events.put, [("retry", None)])
+            timer.daemon = True
+            timer.start()
+        elif self._watched:
+            log.error("The server stopped; waiting for a file to change")
+        else:
+            self._stop(max(process.returncode, 1))
+
+    def _stop(self, status: int) -> None:
+        self._status = status
+        if self._listener:
+            self._listener.close()  # New connections must be refused, not left to wait.
+        self._dismiss()
+
+    def _dismiss(self) -> None:
+        for process in self._workers:
+            _close_stdin(process)
+            self._leaving[process] = time.monotonic() + self._patience
+        self._workers.clear()
+        self._ready.clear()
 
     def _fill(self) -> None:
-        # The first goes alone, so that a mistake is reported once and not by every worker.
-        while len(self._workers) < (self._count if self._ready else 1):
-            self._workers.add(self._spawn())
-        held, self._held = self._held, []
-        for line in held:
-            self._relay(line)
+        if self._status is None and not self._leaving:
+            # The first goes alone, so that a mistake is reported once and not by every worker.
+            while len(self._workers) < (self._count if self._ready else 1):
+                self._workers.add(self._spawn())
+            self._forward()
+
+    def _forward(self) -> None:
+        for process in self._workers:
+            held, self._held = self._held, []
+            for line in held:
+                self._relay.from_host(line)
+                with contextlib.suppress(OSError):
+                    assert process.stdin
+                    process.stdin.write(line)
+                    process.stdin.flush()
 
     def _spawn(self) -> Process:
         listener = self._listener
         fd = listener.fileno() if listener else None
-        orders = json.dumps({"socket": fd, "handshake": self._handshake})
+        orders = json.dumps({"socket": fd, "history": self._relay.history})
+        # A script may have left the folder from which its own relative path was right.
+        script = getattr(sys.modules["__main__"], "__file__", sys.argv[0])
+        argv = [script if part == sys.argv[0] else part for part in sys.orig_argv[1:]]
         process = subprocess.Popen(
-            [sys.executable, *sys.orig_argv[1:]],
+            [sys.executable, *argv],
             env={**os.environ, worker.VARIABLE: orders},
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE if listener else None,
+            stdout=subprocess.PIPE,
             pass_fds=[] if fd is None or sys.platform == "win32" else [fd],
         )
         if sys.platform == "win32" and listener and process.stdin:
@@ -108,60 +155,45 @@ class Supervisor:
         return process
 
     def _follow(self, process: Process) -> None:
-        if process.stdout:
-            with process.stdout:
-                for line in process.stdout:
-                    # A script may have printed before it reached `server.run()`.
-                    os.write(2, line.removesuffix(worker.READY))
-                    if line.endswith(worker.READY):
-                        self._events.put(("ready", process))
-                        break
+        assert process.stdout
+        with process.stdout:
+            for line in process.stdout:
+                # A script may have printed before it reached `server.run()`.
+                os.write(2, line.removesuffix(worker.READY))
+                if line.endswith(worker.READY):
+                    self._events.put(("ready", process))
+                    break
+            for line in () if self._listener else process.stdout:
+                self._events.put(("worker", line))
         process.wait()
         self._events.put(("exit", process))
-
-    def _stop_workers(self) -> None:
-        for process in self._workers:
-            with contextlib.suppress(OSError):
-                assert process.stdin
-                process.stdin.close()
-        for process in self._workers:
-            process.wait()  # Each ends by itself within limits.drain_seconds.
-        self._workers.clear()
-        self._ready.clear()
-
-    def _later(self, event: str) -> None:
-        timer = threading.Timer(0.5, self._events.put, [(event, None)])
-        timer.daemon = True
-        timer.start()
-
-    def _relay(self, line: bytes) -> None:
-        """Pass a host's line on, and keep its handshake for the workers that come after."""
-        if not self._workers:
-            return self._held.append(line)
-        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-            if (message := json.loads(line))["method"] == "initialize":
-                self._handshake = message["params"]
-        for process in self._workers:
-            with contextlib.suppress(OSError):
-                assert process.stdin
-                process.stdin.write(line)
-                process.stdin.flush()
 
     def _read_stdin(self) -> None:
         with open(0, "rb", closefd=False) as lines:
             for line in lines:
-                self._events.put(("line", line))
-        self._events.put(("stop", None))
+                self._events.put(("host", line))
+        self._events.put(("end of input", None))
 
-    def _watch(self) -> None:
+    def _watch(self, finished: threading.Event) -> None:
         import watchfiles
 
         logging.getLogger("watchfiles").setLevel(logging.WARNING)
         sources = watchfiles.PythonFilter(extra_extensions=[".toml"])
-        for changes in watchfiles.watch(
-            *self._watched, watch_filter=sources, stop_event=self._stop_watching
-        ):
+        for changes in watchfiles.watch(*self._watched, watch_filter=sources, stop_event=finished):
             self._events.put(("change", min(path for _, path in changes)))
+
+
+def _close_stdin(process: Process) -> None:
+    """A worker takes this as the sign to finish its calls and end."""
+    with contextlib.suppress(OSError):
+        assert process.stdin
+        process.stdin.close()
+
+
+def _to_stdout(line: bytes) -> None:
+    with contextlib.suppress(OSError):
+        sys.stdout.buffer.write(line)
+        sys.stdout.buffer.flush()
 
 
 def _thread(job: Callable[[], None]) -> threading.Thread:

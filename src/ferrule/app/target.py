@@ -44,10 +44,11 @@ class Target:
     def run(self, arguments: dict[str, Any], reload: bool = False) -> None:
         config = settings.load(self.file, arguments)
         script = self._script(config)
+        file = self.file and self.file.absolute()  # Importing the script may change the folder.
 
         def load() -> tuple[Server, Config]:
             server = _import_server(script)
-            return server, settings.load(self.file, arguments, server._limits)
+            return server, settings.load(file, arguments, server._limits)
 
         files = [Path(_split(script)[0]), *filter(None, [self.file])]
         running.run(config, load, sorted({one.resolve().parent for one in files}) if reload else [])

@@ -1,8 +1,8 @@
 """A supervised process's side of the arrangement.
 
-A worker is the supervisor's own command, run again with its orders in the environment. An HTTP
-worker's stdin and stdout lead to the supervisor: one ends when that does, and the other
-reports that start-up went well.
+A worker is the supervisor's own command, run again with its orders in the environment. Its stdin
+and stdout lead to the supervisor: the end of one tells it to stop, and the other reports that
+start-up went well.
 """
 
 import json

@@ -6,9 +6,20 @@ import sys
 import click
 
 from ferrule.core.errors import SetupError, suggest
+from ferrule.core.version import VERSION
 
 # Each command's module is imported only when it is used, which keeps `run` quick to start.
-_COMMANDS = {"run": "serving"}
+_COMMANDS = {
+    "run": "serving",
+    "list": "calling",
+    "call": "calling",
+    "read": "calling",
+    "prompt": "calling",
+    "doctor": "doctor.command",
+    "trace": "tracing",
+    "new": "starting",
+    "install": "installing",
+}
 
 
 class _Commands(click.Group):
@@ -24,7 +35,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="ferrule")
+@click.version_option(VERSION)
 def _ferrule() -> None:
     """A toolkit for the Model Context Protocol.
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -31,7 +30,7 @@ class Journal:
         for key in self._digests.keys() & self._offered.keys():
             self._answers.setdefault(key, self._offered[key])
         self._not_repeated = dict(self._digests)
-        self._step_counts: Counter[str] = Counter()
+        self._step_uses: dict[str, tuple[object, int]] = {}
         self.pending: dict[str, Json] = {}
 
     def ask(self, question: Json, key: str | None, in_order: bool) -> Json:
@@ -58,12 +57,18 @@ class Journal:
         answer: Json = self._answers[key]
         return answer
 
-    def begin_step(self, name: str) -> str:
-        """The key of this use of a step's name, so that a loop can repeat the name."""
+    def begin_step(self, name: str, flow: object) -> str:
+        """The key of this use of a step's name. A loop may repeat a name within one `flow`."""
         if self.pending:
             raise Unwind  # The handler swallowed the first one; it must not act unanswered.
-        self._step_counts[name] += 1
-        return f"{name}#{self._step_counts[name]}"
+        first, count = self._step_uses.get(name, (flow, 0))
+        if first is not flow:
+            raise RuntimeError(
+                f"Concurrent tasks share the step name {name!r}, so a later run could give one "
+                "the other's result. Put something of each task's own in the name."
+            )
+        self._step_uses[name] = flow, count + 1
+        return f"{name}#{count + 1}"
 
     def state(self) -> Json:
         return {

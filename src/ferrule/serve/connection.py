@@ -12,7 +12,7 @@ from ferrule.serve.legacy.session import Session, event_for
 from ferrule.serve.legacy.watch import Watch
 from ferrule.serve.service import Service
 from ferrule.wire import messages, revisions
-from ferrule.wire.errors import UNAVAILABLE, ProtocolError
+from ferrule.wire.errors import ProtocolError
 from ferrule.wire.headers import Headers
 from ferrule.wire.messages import Id, Json, Malformed, Message, Request
 
@@ -64,19 +64,22 @@ class Connection:
     def refuse(self, id: Id | None, error: ProtocolError) -> None:
         self._write_reply(messages.encode(messages.response(id, error)))
 
-    def resume(self, initialize: Json) -> None:
-        """Carry on the legacy session that an earlier process opened with these params."""
-        self._shake_hands(initialize)
+    def resume(self, history: list[tuple[str, Json]]) -> None:
+        """Carry on the legacy session that these requests shaped in an earlier process."""
+        for method, params in history:
+            if method == "initialize":
+                self._shake_hands(params)
+            elif method == "logging/setLevel":
+                self._session.apply("level", params["level"])
+            else:
+                self._session.apply(method.removeprefix("resources/"), params["uri"])
         for method in messages.LIST_CHANGES.values():
             self._notify(method, {})
 
     def hang_up(self) -> None:
         """The client will send nothing more, so no question can be answered."""
         for exchange in self._session.exchanges:
-            exchange.unreachable = "the client has closed its end"
-        for waiting in self._session.questions.values():
-            if not waiting.done():
-                waiting.set_result(ProtocolError(UNAVAILABLE, "It has closed its end."))
+            exchange.cut_off("it has closed its end")
 
     async def close(self, seconds: float) -> None:
         """Give running calls `seconds` to finish."""

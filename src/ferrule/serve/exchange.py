@@ -14,7 +14,16 @@ Write = Callable[[bytes], bool]
 class Exchange:
     """Replies go by exchange, never by request id: two overlapping requests may share an id."""
 
-    __slots__ = ("_write", "ending", "listens", "over", "request", "task", "unreachable")
+    __slots__ = (
+        "_write",
+        "ending",
+        "listens",
+        "over",
+        "question",
+        "request",
+        "task",
+        "unreachable",
+    )
 
     def __init__(self, request: Request, write: Write) -> None:
         self.request = request
@@ -25,6 +34,7 @@ class Exchange:
         self.ending: Json | ProtocolError | None = None
         # Why nothing but the reply can be sent, if that is so.
         self.unreachable: str | None = None
+        self.question: asyncio.Future[Json | ProtocolError] | None = None
         self._write = write
 
     def notify(self, method: str, params: Json) -> None:
@@ -46,6 +56,12 @@ class Exchange:
             # From a callback, so that the cancellation lands in the handler even when it is the
             # handler that called, and never in whatever its task does next.
             asyncio.get_running_loop().call_soon(self._cancel)
+
+    def cut_off(self, reason: str) -> None:
+        """The caller can be asked nothing more, so an open question ends at once."""
+        self.unreachable = reason
+        if self.question and not self.question.done():
+            self.question.set_result(ProtocolError(UNAVAILABLE, f"{reason}."))
 
     def end_listening(self) -> None:
         meta = {messages.SUBSCRIPTION_ID: self.request.id}

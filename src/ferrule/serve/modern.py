@@ -65,14 +65,10 @@ def accept(exchange: Exchange, caller: Caller, headers: Headers | None, mirrored
 
 
 async def serve(service: Service, call: Call) -> Json:
-    # Middleware may change the call, and the state must be bound to what the client sends.
-    caller, method, params = call.caller, call.method, call.params
-    rounds = (
-        await _resume(service, call)
-        if "requestState" in params or "inputResponses" in params
-        else 0
-    )
-    call.params = params.copy()
+    # The handler may change the call, and the state must be bound to what the client sends.
+    caller, method, sent = call.caller, call.method, messages.snapshot(call.params)
+    is_retry = "requestState" in call.params or "inputResponses" in call.params
+    rounds = await _resume(service, call) if is_retry else 0
     outcome = await service.handler(call)
     if type(outcome) is Finished:
         result = {**outcome.result, "resultType": "complete"}
@@ -87,7 +83,7 @@ async def serve(service: Service, call: Call) -> Json:
         "resultType": "input_required",
         "inputRequests": asked.requests,
         "requestState": sealer.seal(
-            [rounds + 1, asked.state], _binding(caller, method, params), expires
+            [rounds + 1, asked.state], _binding(caller, method, messages.restore(sent)), expires
         ),
         "_meta": service.identity,
     }

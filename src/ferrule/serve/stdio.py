@@ -34,15 +34,15 @@ def claim() -> tuple[int, int]:
     return wire
 
 
-async def serve(service: Service, handshake: Json | None = None) -> None:
+async def serve(service: Service, history: list[tuple[str, Json]] | None = None) -> None:
     """Serve until stdin ends or a signal comes, then let running calls finish."""
     loop, limits = asyncio.get_running_loop(), service.limits
     source, sink = claim()
     stop = asyncio.Event()
     output = _Output(sink, limits.queued_bytes, stop)
     connection = Connection(service, output.offer, output.put)
-    if handshake:
-        connection.resume(handshake)
+    if history:
+        connection.resume(history)
     lines = Lines(limits.message_bytes)
     turns = threading.Semaphore(2)
 

@@ -165,7 +165,7 @@ class Authoring:
 
     def resource_updated(self, uri: str) -> None:
         """Tell the subscribers of `uri`, on every worker. Safe from any thread."""
-        self._announce(messages.RESOURCE_UPDATED, uri)
+        self._announce(messages.RESOURCE_UPDATED, str(uri))
 
     @contextlib.asynccontextmanager
     async def _running(self, store: Store, limits: Limits) -> AsyncIterator[Handler]:

@@ -1,22 +1,19 @@
 """A handler's view of its call."""
 
 import asyncio
-import contextlib
 import dataclasses
 import functools
-import inspect
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, ParamSpec, TypeVar, cast, overload
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
-
 from ferrule.core.call import Call, Caller, NeedsInput
 from ferrule.core.errors import Declined, ToolError
 from ferrule.core.journal import Journal
-from ferrule.server import content, schemas
+from ferrule.server import content
 from ferrule.server.forms import form_for
 from ferrule.server.runtime import Runtime
+from ferrule.server.steps import Steps
 from ferrule.server.validation import Invalid
 from ferrule.wire.messages import LOG_LEVELS, Json
 
@@ -39,7 +36,8 @@ class Context:
         self._runtime = runtime
         self._task = asyncio.current_task()
         self._loop_thread = threading.get_ident()
-        self._steps: set[asyncio.Future[Any]] = set()
+        self._journal = Journal((call.state or {}).get("journal"), call.answers)
+        self._steps = Steps(self._journal, runtime.loop, self._loop_thread)
         self._notified = 0
         self._over = False
         self._cancelled = False
@@ -136,41 +134,11 @@ class Context:
         return annotation of `fn` turns it back into a model, date or Decimal.
         """
         self._stop_if_cancelled()
-        journal = self._journal
-        key = journal.begin_step(name)
-        on_loop = threading.get_ident() == self._loop_thread
-
-        def recorded() -> Any:
-            return _revive(fn, journal.steps[key]["value"])
-
-        async def finish(pending: Awaitable[Any] | None) -> Any:
-            if pending is not None:
-                # Shielded: a sibling task's question must not cut a step off halfway.
-                task = asyncio.ensure_future(record(pending))
-                self._steps.add(task)
-                await asyncio.shield(task)
-            return recorded()
-
-        async def record(pending: Awaitable[Any]) -> None:
-            journal.steps[key] = {"value": content.jsonable(await pending), "async": True}
-
-        if key in journal.steps:
-            return cast(T, finish(None) if on_loop and journal.steps[key]["async"] else recorded())
-        value = fn(*args, **kwargs)
-        if not inspect.isawaitable(value):
-            journal.steps[key] = {"value": content.jsonable(value), "async": False}
-            return cast(T, recorded())
-        if on_loop:
-            return cast(T, finish(value))
-        return cast(T, asyncio.run_coroutine_threadsafe(finish(value), self._runtime.loop).result())
+        return cast(T, self._steps.run(name, fn, functools.partial(fn, *args, **kwargs)))
 
     def idempotency_key(self, name: str) -> str:
         """A key to pass to another system: the same for `name` in every run of a conversation."""
         return f"{self._journal.id}-{name}"
-
-    @functools.cached_property
-    def _journal(self) -> Journal:
-        return Journal((self._call.state or {}).get("journal"), self._call.answers)
 
     def _elicit(self, params: Json, key: str | None) -> Json:
         answer = self._ask("elicitation/create", params, key)
@@ -180,6 +148,11 @@ class Context:
 
     def _ask(self, method: str, params: Json, key: str | None) -> Json:
         self._stop_if_cancelled()
+        if self._steps.enclosing:
+            raise RuntimeError(
+                f"The step {self._steps.enclosing!r} asks a question, so it could not run just "
+                "once. Ask before the step, and pass it the answer."
+            )
         in_thread = threading.get_ident() != self._loop_thread
         in_order = in_thread or asyncio.current_task() is self._task
         return self._journal.ask({"method": method, "params": params}, key, in_order)
@@ -222,7 +195,7 @@ class Context:
                 value = NeedsInput(self._journal.pending, self.call.state)
             if not isinstance(value, NeedsInput):
                 return value
-            await asyncio.gather(*self._steps, return_exceptions=True)
+            await self._steps.settle()
             state = {"journal": self._journal.state(), "own": content.jsonable(value.state)}
             return NeedsInput(value.requests, state)
         except asyncio.CancelledError:
@@ -230,24 +203,8 @@ class Context:
             raise
         finally:
             self._over = True
-            for step in self._steps:
-                step.cancel()
+            self._steps.cancel()
 
 
 def _strings(items: list[Any], name: str) -> list[str]:
     return [one[name] for one in items if isinstance(one, dict) and isinstance(one.get(name), str)]
-
-
-def _revive(fn: Callable[..., Any], plain: Any) -> Any:
-    plain = content.jsonable(plain)  # A copy, which the handler may change.
-    # An absent, unreadable or untrue annotation leaves the JSON form, alike in every run.
-    with contextlib.suppress(NameError, TypeError, ValueError, PydanticUserError, ValidationError):
-        returns = inspect.signature(fn, eval_str=True).return_annotation
-        if returns is not inspect.Signature.empty:
-            return _adapter(returns).validate_python(plain)
-    return plain
-
-
-@functools.lru_cache(maxsize=256)
-def _adapter(annotation: Any) -> TypeAdapter[Any]:
-    return schemas.adapter_for(annotation)

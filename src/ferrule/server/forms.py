@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ferrule.server import schemas, validation
 from ferrule.wire.messages import Json
+from ferrule.wire.schemas import types_of
 
 _SCALARS = ("string", "number", "integer", "boolean")
 _FORMATS = ("email", "uri", "date", "date-time")
@@ -44,7 +45,7 @@ def _field(name: str, schema: Json) -> Json:
         schema["enum"] = [schema.pop("const")]
     if schema.get("format") not in _FORMATS:
         schema.pop("format", None)
-    if schemas.types_of(schema) == {"number", "string"}:  # A Decimal.
+    if types_of(schema) == {"number", "string"}:  # A Decimal.
         schema = {k: v for k, v in schema.items() if k not in ("anyOf", "default")}
         schema["type"] = "number"
     is_choices = schema.get("type") == "array" and "enum" in schema["items"]

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import re
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -18,8 +19,16 @@ from ferrule.server.context import Context
 from ferrule.server.runtime import Runtime
 from ferrule.wire.errors import brief
 from ferrule.wire.messages import Json
+from ferrule.wire.schemas import types_of
 
 _Parameter = inspect.Parameter
+_INDENTED = r"(?:\n*^[ \t].*\n?)"
+_ARGUMENTS = re.compile(
+    rf"^(?:Args|Arguments|Parameters|Params):\n{_INDENTED}+"
+    rf"|^Parameters\n-+\n(?:\n*^\w+(?: ?:.*)?\n{_INDENTED}+)+"
+    rf"|^:(?:param|type) .*\n?{_INDENTED}*",
+    re.MULTILINE,
+)
 
 
 class Function:
@@ -57,7 +66,7 @@ class Function:
             self._validate = validation.by_schema(schema)
             self.schema, self._names = schema, frozenset(parameters)
             self._check_fit(parameters)
-        kinds = {n: schemas.types_of(one) for n, one in self.schema.get("properties", {}).items()}
+        kinds = {n: types_of(one) for n, one in self.schema.get("properties", {}).items()}
         self._containers = [
             n for n, k in kinds.items() if k & {"array", "object"} and "string" not in k
         ]
@@ -169,12 +178,11 @@ def _read_docstring(text: str) -> tuple[str | None, dict[str, str]]:
         return text or None, {}
     import docstring_parser
 
-    parsed = docstring_parser.parse(text)
+    sections = [found[0] for found in _ARGUMENTS.finditer(text)]
+    # The arguments move into the schema. All the rest still helps the model.
+    parsed = docstring_parser.parse("Summary.\n\n" + "".join(sections))
     notes = {
         one.arg_name: " ".join(one.description.split()) for one in parsed.params if one.description
     }
-    if not notes:
-        return text, {}
-    # The arguments move into the schema. Returns, examples and the rest still help the model.
-    parsed.meta = [one for one in parsed.meta if one not in parsed.params]
-    return docstring_parser.compose(parsed).strip() or None, notes
+    rest = _ARGUMENTS.sub("", text).strip() if notes else text
+    return re.sub(r"\n{3,}", "\n\n", rest) or None, notes

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ferrule.core.call import Call, Outcome
+from ferrule.core.errors import report_crash
 from ferrule.core.limits import Limits
 from ferrule.core.store import Store, StoreError
 from ferrule.server.threads import Threads
@@ -72,8 +73,12 @@ class Runtime:
         while self._unsent:
             unsent, self._unsent = self._unsent, {}
             for channel, event in unsent.items():
-                with contextlib.suppress(StoreError):  # Logged, and local listeners have heard.
+                try:
                     await self.store.publish(channel, event)
+                except StoreError:
+                    pass  # Logged, and this worker's own listeners have heard.
+                except Exception as error:
+                    report_crash("a notification", error)
         self._sender = None
 
 

@@ -74,17 +74,6 @@ def schema_of(adapter: TypeAdapter[Any], mode: Literal["validation", "serializat
     return {**root, "$defs": recursive} if recursive else root
 
 
-def types_of(schema: Any) -> set[str]:
-    """The JSON types that a schema names. A reference counts as an object."""
-    if not isinstance(schema, dict):
-        return set()
-    named = schema.get("type", "object" if "$ref" in schema else [])
-    found = {named} if isinstance(named, str) else set(named)
-    for option in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
-        found |= types_of(option)
-    return found
-
-
 def _map_children(node: Json, change: Callable[[Json], Json]) -> Json:
     def each(child: Any) -> Any:
         return change(child) if isinstance(child, dict) else child

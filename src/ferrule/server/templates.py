@@ -3,6 +3,7 @@
 import re
 from urllib.parse import parse_qsl, unquote
 
+_LONGEST = 8192
 _EXPRESSION = re.compile(r"\{([^{}]*)\}")
 _VARIABLE = re.compile(r"(\+?)(\w+)(\*?)")
 _QUERY = re.compile(r"\{\?(\w+(?:,\w+)*)\}$")
@@ -25,16 +26,17 @@ class Template:
                     f"{{{rest[index]}}} is unknown; use {{name}}, {{+name}} or a final {{?a,b}}"
                 )
             self.required.append(variable[2])
-            characters = "[^?#]" if variable[1] or variable[3] else "[^/?#]"
+            spans = variable[1] or variable[3]
+            characters = "[^?#]" if spans else "[^/?#]"
             piece = f"({characters}+?){_literal(rest[index + 1])}"
-            # All but the last variable keep their first fit, so that matching stays linear.
-            pattern += piece if index + 2 == len(rest) else f"(?>{piece})"
+            # Inside a segment a variable keeps its first fit, or matching could take for ever.
+            pattern += piece if spans or index + 2 == len(rest) else f"(?>{piece})"
         self._pattern = re.compile(pattern)
 
     def match(self, uri: str) -> dict[str, str] | None:
         """The decoded variables. A value that climbs out with `..` matches nothing."""
         path, _, query = uri.partition("?") if self.optional else (uri, "", "")
-        found = self._pattern.fullmatch(path)
+        found = len(path) <= _LONGEST and self._pattern.fullmatch(path)
         if not found:
             return None
         values = dict(zip(self.required, map(unquote, found.groups()), strict=True))

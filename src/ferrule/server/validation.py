@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from ferrule.wire import messages, schemas
 from ferrule.wire.errors import brief
 from ferrule.wire.messages import Json
 
@@ -24,6 +25,11 @@ def by_type(adapter: TypeAdapter[Any]) -> Validator:
     def validate(value: Any) -> Any:
         try:
             return convert(value)
+        except ValidationError:
+            pass
+        try:
+            # Slower, but only so does a strict model take a date or an enum from its text.
+            return adapter.validate_json(messages.encode(value))
         except ValidationError as error:
             problems = error.errors(include_url=False, include_input=False)
             raise _invalid((problem["loc"], problem["msg"]) for problem in problems) from None
@@ -33,20 +39,12 @@ def by_type(adapter: TypeAdapter[Any]) -> Validator:
 
 def by_schema(schema: Json) -> Validator:
     """Raises ValueError for a schema that is invalid or that refers outside itself."""
-    import jsonschema
     import referencing
 
-    default: Any = None if "$schema" in schema else jsonschema.Draft202012Validator
-    dialect: Any = jsonschema.validators.validator_for(schema, default=default)
-    if dialect is None:
-        raise ValueError(f"the dialect {schema['$schema']!r} is not supported; use 2020-12")
-    try:
-        dialect.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise ValueError(f"the schema is invalid at {error.json_path}: {error.message}") from None
-    _check_references(schema)
+    if why := schemas.fault(schema):
+        raise ValueError(f"the schema is invalid: {why}")
     # An empty registry, so that nothing is ever fetched.
-    errors_in = dialect(schema, registry=referencing.Registry()).iter_errors
+    errors_in = schemas.dialect(schema)(schema, registry=referencing.Registry()).iter_errors
 
     def validate(value: Any) -> Any:
         errors = list(itertools.islice(errors_in(value), _MOST_PROBLEMS))
@@ -61,23 +59,6 @@ def by_schema(schema: Json) -> Validator:
         return value
 
     return validate
-
-
-def _check_references(schema: Json) -> None:
-    from referencing import Registry, Resource, exceptions, jsonschema
-
-    root = Resource.from_contents(schema, default_specification=jsonschema.DRAFT202012)
-    unvisited = [(root, Registry().resolver_with_root(root))]
-    while unvisited:
-        resource, resolver = unvisited.pop()
-        if isinstance(resource.contents, dict) and (target := resource.contents.get("$ref")):
-            try:
-                resolver.lookup(target)
-            except exceptions.Unresolvable:
-                raise ValueError(
-                    f"$ref {target!r} leads nowhere; put its target in $defs"
-                ) from None
-        unvisited += [(one, resolver.in_subresource(one)) for one in resource.subresources()]
 
 
 def _invalid(problems: Iterable[tuple[Sequence[object], str]]) -> Invalid:

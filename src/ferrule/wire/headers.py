@@ -1,6 +1,7 @@
-"""The HTTP headers that mirror a request's body."""
+"""Rules for HTTP headers: those that mirror a request's body, and which hosts are local."""
 
 import base64
+import ipaddress
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,23 @@ NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _PLAIN = re.compile(rb"[\t -~]*")
 _PREFIX, _SUFFIX = b"=?base64?", b"?="
+
+
+def is_loopback(name: str) -> bool:
+    try:
+        return name.lower().rstrip(".") == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def for_request(method: str, params: Json, version: str, marked: list[Mirror]) -> dict[str, str]:
+    headers = {"MCP-Protocol-Version": version, "Mcp-Method": method}
+    if method in NAMED_BY and type(target := params.get(NAMED_BY[method])) is str:
+        headers["Mcp-Name"] = _encode(target)
+    for name, path in marked:
+        if (value := _lookup(params.get("arguments"), path)) is not None:
+            headers[name] = _encode(str(value).lower() if isinstance(value, bool) else str(value))
+    return headers
 
 
 def check_request(headers: Headers, method: str, params: Json, version: str) -> None:
@@ -84,6 +102,14 @@ def _lookup(value: Any, path: tuple[str, ...]) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def _encode(text: str) -> str:
+    data = text.encode()
+    looks_encoded = data.startswith(_PREFIX) and data.endswith(_SUFFIX)
+    if _PLAIN.fullmatch(data) and data == data.strip() and not looks_encoded:
+        return text
+    return (_PREFIX + base64.b64encode(data) + _SUFFIX).decode()
 
 
 def _decode(sent: bytes) -> str | None:

@@ -39,6 +39,8 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 _NOUNS: dict[type, str] = {str: "a string", dict: "an object", list: "an array"}
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
+# A deep copy in two halves, of which only the cheap first is usually needed.
+snapshot, restore = _encode, _decode
 # Valid inside a JSON string, but some clients split lines on them.
 _LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\x85\u2028\u2029"]
 

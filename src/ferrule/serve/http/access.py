@@ -2,12 +2,12 @@
 
 import fnmatch
 import functools
-import ipaddress
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from ferrule.serve.http.reply import Refusal
 from ferrule.wire.errors import brief
+from ferrule.wire.headers import is_loopback
 
 
 class Access:
@@ -36,13 +36,6 @@ class Access:
                     f"The Origin {brief(text)} is not allowed. "
                     "Add it to allowed_origins in the [server] table of config.toml.",
                 )
-
-
-def is_loopback(name: str) -> bool:
-    try:
-        return name.lower().rstrip(".") == "localhost" or ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return False
 
 
 def _known(authority: str, patterns: list[str]) -> bool:

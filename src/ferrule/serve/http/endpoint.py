@@ -53,7 +53,11 @@ class Endpoint:
             headers = _joined(scope["headers"])
         reply = Reply(headers, receive, send, self._service.limits, self._waiting)
         root = scope.get("root_path", "")
-        path, method, id = scope["path"].removeprefix(root).rstrip("/"), scope["method"], None
+        path, method, id = scope["path"], scope["method"], None
+        # Behind a proxy that strips a prefix, Starlette's root names it but its path does not.
+        if not path.startswith(root):
+            path = scope.get("app_root_path", "") + path
+        path = path.removeprefix(root).rstrip("/")
         try:
             if path == _HEALTH and method in ("GET", "HEAD"):
                 return await self._health(reply)

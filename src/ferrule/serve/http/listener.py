@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 from collections import deque
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, ClassVar, cast
 
@@ -13,8 +14,12 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from ferrule.serve.http.endpoint import Endpoint, Options
 from ferrule.serve.service import Service
 
+_MOST_HEAD_BYTES = 256 * 1024
 
-async def serve(service: Service, options: Options, listener: socket.socket) -> None:
+
+async def serve(
+    service: Service, options: Options, listener: socket.socket, ready: Callable[[], None]
+) -> None:
     """Serve until a signal comes, then let running calls finish."""
     config = uvicorn.Config(
         Endpoint(service, options),
@@ -31,13 +36,18 @@ async def serve(service: Service, options: Options, listener: socket.socket) -> 
         timeout_keep_alive=125,
         timeout_graceful_shutdown=int(service.limits.drain_seconds) + 3,
     )
-    await _Server(config, service).serve([listener])
+    await _Server(config, service, ready).serve([listener])
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+    def __init__(self, config: uvicorn.Config, service: Service, ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._service = service
+        self._ready = ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._ready()  # Only now would a signal drain, and not kill.
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # Uvicorn's own would raise the signal again before the lifespan has ended.
@@ -52,6 +62,17 @@ class _Server(uvicorn.Server):
 
 
 class _Protocol(HttpToolsProtocol):
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        # httptools would buffer a request's head without end.
+        in_head = self.cycle is None or self.cycle.scope is not self.scope
+        self._head_bytes = self._head_bytes + len(data) if in_head else 0
+        if self._head_bytes > _MOST_HEAD_BYTES:
+            self.transport.write(b"HTTP/1.1 431 Request Header Fields Too Large\r\n\r\n")
+            self.transport.close()
+
     def connection_made(self, transport: Any) -> None:
         super().connection_made(cast(asyncio.Transport, _Gathering(transport)))
 

@@ -214,7 +214,7 @@ class _Stream:
 
 def _dropped(exchanges: list[Exchange], cancels: bool) -> None:
     for exchange in exchanges:
-        exchange.unreachable = "the client has closed the stream"
+        exchange.cut_off("it has closed the stream")
         if cancels:
             exchange.stop()
 

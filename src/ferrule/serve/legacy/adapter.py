@@ -44,12 +44,13 @@ async def serve(
         exchange.notify(name, downgrade.fields(details, revision))
 
     asks = "server/discover" if method == "initialize" else method
+    sent = messages.snapshot(params)  # Each run gets the arguments as they came.
     answers, state, rounds = None, None, 0
     try:
         while True:
             call = Call(
                 asks,
-                params.copy(),
+                messages.restore(sent) if rounds else params,
                 revision.name,
                 session.capabilities,
                 notify,
@@ -120,7 +121,8 @@ async def _ask(service: Service, session: Session, exchange: Exchange, question:
         raise _Unanswered(f"This call has a question for the client, but {exchange.unreachable}.")
     # Random, because workers that share a session do not share a counter.
     id = secrets.token_urlsafe(12)
-    waiting = session.questions[id] = asyncio.get_running_loop().create_future()
+    waiting = asyncio.get_running_loop().create_future()
+    session.questions[id] = exchange.question = waiting
     exchange.send(messages.request(id, method, params))
     try:
         async with asyncio.timeout(service.limits.answer_seconds):
@@ -134,5 +136,5 @@ async def _ask(service: Service, session: Session, exchange: Exchange, question:
     finally:
         session.questions.pop(id, None)
     if isinstance(answer, ProtocolError):
-        raise _Unanswered(f"The client could not answer {method}: {answer}")
+        raise _Unanswered(f"The client could not answer {method}: {answer.message}")
     return answer

@@ -1,0 +1,185 @@
+"""Commands that use a server: list, call, read and prompt."""
+
+import base64
+import contextlib
+import textwrap
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ferrule.cli import arguments, terminal
+from ferrule.cli.interaction import Interaction
+from ferrule.cli.reaching import Reach, reaching
+from ferrule.client.client import Client
+from ferrule.client.results import Item, Result
+from ferrule.core.errors import SetupError, suggest
+from ferrule.wire.errors import ProtocolError
+from ferrule.wire.messages import Json
+from ferrule.wire.schemas import listed, types_of
+
+
+@click.command("list")
+@reaching
+async def list_command(reach: Reach) -> int:
+    """List a server's tools, resources and prompts."""
+    async with _client(reach) as client:
+        info, revision = client.info, client.revision
+        tools = await client.list_tools()
+        resources = await client.list_resources() if "resources" in info.capabilities else []
+        templates = (
+            await client.list_resource_templates() if "resources" in info.capabilities else []
+        )
+        prompts = await client.list_prompts() if "prompts" in info.capabilities else []
+    if reach.as_json:
+        lists = {
+            "tools": tools,
+            "resources": resources,
+            "resourceTemplates": templates,
+            "prompts": prompts,
+        }
+        terminal.print_json({"server": info, "revision": revision, **lists})
+        return 0
+    terminal.say(f"{info.name} {info.version}, protocol {revision}")
+    sections: list[tuple[str, list[tuple[Any, Item]]]] = [
+        ("Tools", [(_tool_line(one), one) for one in tools]),
+        (
+            "Resources",
+            [(one.get("uri") or one.get("uriTemplate"), one) for one in resources + templates],
+        ),
+        ("Prompts", [(_prompt_line(one), one) for one in prompts]),
+    ]
+    for title, items in sections:
+        if items or title == "Tools":
+            terminal.say(f"\n{title} ({len(items)})", bold=True)
+        for line, item in items:
+            terminal.say(f"  {line}", fg="cyan")
+            if summary := " ".join(str(item.description or "").strip().split("\n\n")[0].split()):
+                terminal.say(
+                    textwrap.fill(summary, 96, initial_indent=" " * 6, subsequent_indent=" " * 6)
+                )
+    return 0
+
+
+@click.command("call")
+@reaching
+@click.argument("tool")
+@click.argument("words", nargs=-1, metavar="[NAME=VALUE]...")
+async def call_command(reach: Reach, tool: str, words: tuple[str, ...]) -> int:
+    """Call a tool. A tool error exits with status 1.
+
+    \b
+    Values are typed by the tool's schema:
+      code=007        text for a string, the number 7 for an integer
+      code=           the empty text
+      code=null       null (but text, if code is a required string)
+      ids='[1, 2]'    a list or an object, as JSON
+      code:='"null"'  any JSON, sent as it is
+    """
+    async with _client(reach) as client:
+        schemas = {
+            str(one.get("name")): one.get("inputSchema") for one in await client.list_tools()
+        }
+        schema = schemas.get(tool)
+        values = arguments.parse(words, schema if isinstance(schema, dict) else {})
+        try:
+            result = await client.call_tool(tool, values, check=False)
+        except ProtocolError as error:
+            error.message += "" if tool in schemas else suggest(tool, schemas)
+            raise
+    _show(result, reach.as_json)
+    return int(result.is_error)
+
+
+@click.command("read")
+@reaching
+@click.argument("uri")
+@click.option("--out", type=Path, metavar="FILE", help="Write the exact content here, binary too.")
+async def read_command(reach: Reach, uri: str, out: Path | None) -> int:
+    """Read a resource."""
+    async with _client(reach) as client:
+        result = await client.read_resource(uri)
+    if out is None:
+        _show(result, reach.as_json)
+        return 0
+    try:
+        parts = [
+            base64.b64decode(one.blob) if one.blob else str(one.text or "").encode()
+            for one in result.content
+        ]
+        out.write_bytes(b"".join(parts))
+    except (OSError, ValueError) as error:
+        raise SetupError(f"Cannot write {out}: {getattr(error, 'strerror', error)}.") from None
+    return 0
+
+
+@click.command("prompt")
+@reaching
+@click.argument("name")
+@click.argument("words", nargs=-1, metavar="[NAME=VALUE]...")
+async def prompt_command(reach: Reach, name: str, words: tuple[str, ...]) -> int:
+    """Get a prompt's messages."""
+    names = [word.partition("=")[0] for word in words]
+    all_text = {"properties": {one: {"type": "string"} for one in names}, "required": names}
+    values = arguments.parse(words, all_text)
+    async with _client(reach) as client:
+        result = await client.get_prompt(name, values)
+    if reach.as_json:
+        terminal.print_json(result)
+        return 0
+    for message, block in zip(listed(result, "messages"), result.content, strict=False):
+        terminal.say(f"[{message.get('role')}]", bold=True)
+        terminal.say(_block_text(block))
+    return 0
+
+
+@contextlib.asynccontextmanager
+async def _client(reach: Reach) -> AsyncIterator[Client]:
+    with contextlib.closing(Interaction(quiet=reach.as_json)) as person:
+        async with Client(
+            reach.target,
+            revision=reach.revision,
+            auth=reach.auth,
+            timeout=reach.timeout or 60,
+            on_progress=person.progress,
+            on_log=person.log,
+            on_elicit=person.elicit,
+            trace=reach.trace if reach.traces else None,
+        ) as client:
+            yield client
+
+
+def _show(result: Result, as_json: bool) -> None:
+    if as_json:
+        return terminal.print_json(result)
+    for block in result.content:
+        terminal.say(_block_text(block), err=result.is_error)
+    if not result.content and result.data is not None:
+        terminal.print_json(result.data)
+
+
+def _block_text(block: Json) -> str:
+    inner = block["resource"] if isinstance(block.get("resource"), dict) else block
+    if "text" in inner:
+        return str(inner["text"])
+    if encoded := inner.get("data") or inner.get("blob"):
+        size = len(str(encoded).rstrip("=")) * 3 // 4
+        return f"[{inner.get('mimeType', 'binary')}, {size} bytes; --json has them]"
+    return f"[{block.get('type', 'resource')} {inner.get('uri', '')}]"
+
+
+def _tool_line(tool: Item) -> str:
+    schema: Any = tool.get("inputSchema")
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    parameters = []
+    for name, one in (properties if isinstance(properties, dict) else {}).items():
+        mark = "" if name in listed(schema, "required") else "?"
+        parameters.append(f"{name}{mark}: {'|'.join(sorted(types_of(one))) or 'any'}")
+    return f"{tool.get('name')}({', '.join(parameters)})"
+
+
+def _prompt_line(prompt: Item) -> str:
+    given = [one for one in listed(prompt, "arguments") if isinstance(one, dict)]
+    names = [f"{one.get('name')}{'' if one.get('required') else '?'}" for one in given]
+    return f"{prompt.get('name')}({', '.join(names)})"

@@ -1,0 +1,1 @@
+"""`ferrule doctor`: what is wrong with a server, whose fault it is, and the fix."""

@@ -1,0 +1,98 @@
+"""From a failure to its step, its side and its fix."""
+
+from ferrule.cli.doctor.report import Finding, Side
+from ferrule.client import targets
+from ferrule.client.errors import TransportError
+from ferrule.wire import errors
+from ferrule.wire.errors import ProtocolError
+
+_FAULTS: dict[str, tuple[str, Side, str]] = {
+    "unreachable": ("reach", "client", "Start the server, or correct its address or command."),
+    "crash": (
+        "reach",
+        "server",
+        "Run the command by hand and mend what its stderr shows. A wrong interpreter, folder or "
+        "variable is the usual cause.",
+    ),
+    "proxy": (
+        "reach",
+        "proxy",
+        "Check the server behind the proxy, and the proxy's address for it.",
+    ),
+    "path": ("path", "client", "Ask the server's operator for the endpoint's path."),
+    "accept": (
+        "headers",
+        "server",
+        "Clients must send, and servers and proxies must take, "
+        "Accept: application/json, text/event-stream.",
+    ),
+    "origin": ("headers", "server", "Add that Origin to the server's allowed_origins, or drop it."),
+    "host": (
+        "headers",
+        "server",
+        "Add this host name to the server's allowed_hosts, or have the proxy rewrite Host.",
+    ),
+    "mirror": ("headers", "proxy", "Let the MCP-Protocol-Version and Mcp-* headers through."),
+    "unauthorized": ("auth", "client", "Give valid credentials with --token, --oauth or --header."),
+    "forbidden": ("auth", "client", "Ask the operator for access, or a token with more scope."),
+    "version": ("revisions", "server", "Upgrade whichever side is older, or leave out --revision."),
+    "session": (
+        "handshake",
+        "server",
+        "Return Mcp-Session-Id from initialize and honour it. With several workers, share the "
+        "sessions or route by that header, and see that no proxy drops it.",
+    ),
+    "silence": (
+        "handshake",
+        "server",
+        "See that it serves this transport and flushes each line. If it is slow, raise --timeout.",
+    ),
+    "error": ("handshake", "server", "The request was proper. The server's log should say more."),
+}
+_BY_KIND = {
+    "reach": "unreachable",
+    "exit": "crash",
+    "silence": "silence",
+    "version": "version",
+    "auth": "unauthorized",
+}
+_BY_STATUS = {
+    401: "unauthorized",
+    406: "accept",
+    421: "host",
+    502: "proxy",
+    503: "proxy",
+    504: "proxy",
+}
+
+
+def diagnose(
+    error: TransportError | ProtocolError, target: targets.Resolved, connected: bool
+) -> Finding:
+    code = _of_protocol(error) if isinstance(error, ProtocolError) else _of_transport(error)
+    code = "error" if connected and code == "path" else code
+    step, side, fix = _FAULTS[code]
+    if code == "accept" and "accept" in map(str.lower, getattr(target, "headers", ())):
+        side = "client"
+    return Finding("lists" if connected else step, code, side, str(error), fix)
+
+
+def _of_protocol(error: ProtocolError) -> str:
+    words = error.message.lower()
+    if error.code == errors.HEADER_MISMATCH:
+        return "mirror"
+    if error.code == errors.UNSUPPORTED_VERSION or "version" in words:
+        return "version"
+    return "session" if "session" in words else "error"
+
+
+def _of_transport(error: TransportError) -> str:
+    status, words = error.status or 0, error._words.lower()
+    if known := _BY_KIND.get(error._kind) or _BY_STATUS.get(status):
+        return known
+    if status in (400, 404) and "session" in (words or str(error)):
+        return "session"
+    if status in (400, 403):
+        named = [code for code in ("origin", "host", "version") if code in words]
+        return named[0] if named else "forbidden" if status == 403 else "error"
+    return "path" if 200 <= status < 400 or status in (404, 405) else "error"

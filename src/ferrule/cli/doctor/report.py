@@ -1,0 +1,37 @@
+"""What the doctor found."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ferrule.wire.messages import Json
+
+Side = Literal["client", "server", "proxy"]
+STEPS = ("reach", "path", "headers", "auth", "revisions", "handshake", "lists", "tools")
+
+
+@dataclass
+class Finding:
+    step: str
+    # A stable name, under which docs/troubleshooting.md lists it.
+    code: str
+    side: Side
+    problem: str
+    fix: str
+    severity: Literal["fault", "advice"] = "fault"
+    # Trace records that show it.
+    exchange: list[Json] = field(default_factory=list)
+
+
+@dataclass
+class Report:
+    # What was seen at each step that was reached.
+    steps: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def faults(self) -> int:
+        return sum(one.severity == "fault" for one in self.findings)
+
+    def status(self, step: str) -> str:
+        severities = {one.severity for one in self.findings if one.step == step}
+        return "fault" if "fault" in severities else "advice" if severities else "ok"

@@ -1,0 +1,126 @@
+"""Whether a model, and every host, can work with these tools."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ferrule.cli.doctor.report import Finding
+from ferrule.wire import schemas
+from ferrule.wire.errors import brief
+from ferrule.wire.messages import Json
+
+_MOST_PARAMETERS = 10
+_DEEPEST = 3
+_FEWEST_WORDS = 3
+_MOST_TOKENS = 10_000
+_PORTABLE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# Two Han or kana characters say about as much as one word.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_FILLER = frozenset(
+    "a an the this that it is to of for tool function does do some stuff things helper todo".split()
+)
+
+_FIXES = {
+    "invalid-tool": "Correct the definition: hosts drop the tool, or the whole server.",
+    "name": "Use at most 64 ASCII letters, digits, _ and -, which every model API takes.",
+    "description": "Say what it does, what it returns and when to use it.",
+    "parameter-description": "Describe each parameter, with its format or unit.",
+    "parameters": "Split the tool, or drop what the model need not choose.",
+    "depth": "Flatten the parameters: models misplace deeply nested values.",
+    "unportable": "Inline references, give arrays their items, and keep the root plain.",
+    "tokens": "Offer fewer tools or shorter descriptions: the listing is sent with every turn.",
+}
+
+
+def check(tools: list[Json], rejected: dict[str, str]) -> tuple[str, list[Finding]]:
+    """A summary, and the findings."""
+    found = [("invalid-tool", f"{brief(name)}: {why}.") for name, why in rejected.items()]
+    for name, count in Counter(str(tool.get("name")) for tool in tools).items():
+        if count > 1:
+            found.append(("invalid-tool", f"{brief(name)} is listed {count} times."))
+    for tool in tools:
+        found += [(code, f"{brief(tool.get('name'))} {text}.") for code, text in _problems(tool)]
+    tokens = _tokens(
+        [{key: tool.get(key) for key in ("name", "description", "inputSchema")} for tool in tools]
+    )
+    if tokens > _MOST_TOKENS:
+        found.append(("tokens", f"The listing costs about {tokens:,} tokens."))
+    findings = [
+        Finding(
+            "tools",
+            code,
+            "server",
+            text,
+            _FIXES[code],
+            "fault" if code == "invalid-tool" else "advice",
+        )
+        for code, text in found
+    ]
+    return f"the listing costs about {tokens:,} tokens", findings
+
+
+def _tokens(value: Any) -> int:
+    """A rule of thumb: four ASCII characters to a token, and one for any other character."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    plain = len(text.encode("ascii", "ignore"))
+    return plain // 4 + len(text) - plain
+
+
+def _problems(tool: Json) -> Iterator[tuple[str, str]]:
+    name, schema, description = tool.get("name"), tool.get("inputSchema"), tool.get("description")
+    if not isinstance(name, str) or not name:
+        yield "invalid-tool", "is not a name"
+    elif not _PORTABLE_NAME.fullmatch(name):
+        yield "name", "is a name that some model APIs refuse"
+    if not isinstance(description, str) or not description.strip():
+        yield "description", "has no description"
+    elif _is_vague(description, str(name)):
+        yield "description", f"has a vague description, {brief(description)}"
+    if "outputSchema" in tool and (why := schemas.fault(tool["outputSchema"])):
+        yield "invalid-tool", f"has an invalid outputSchema: {why}"
+    if not isinstance(schema, dict) or schema.get("type") != "object":
+        yield "invalid-tool", 'needs an inputSchema with "type": "object"'
+    elif why := schemas.fault(schema):
+        yield "invalid-tool", f"has an invalid inputSchema: {why}"
+    else:
+        yield from _shape(schema)
+
+
+def _is_vague(description: str, name: str) -> bool:
+    words = [word for word in _WORD.findall(description.lower()) if word not in _FILLER]
+    return len(words) < _FEWEST_WORDS or set(words) <= set(_WORD.findall(name.lower()))
+
+
+def _shape(schema: Json) -> Iterator[tuple[str, str]]:
+    parameters = schema.get("properties", {})
+    if len(parameters) > _MOST_PARAMETERS:
+        yield "parameters", f"has {len(parameters)} parameters"
+    if bare := [
+        name
+        for name, one in parameters.items()
+        if not isinstance(one, dict) or not one.get("description")
+    ]:
+        yield "parameter-description", f"does not describe {', '.join(bare[:10])}"
+    nodes = list(_nodes(schema, 0))
+    if (depth := max(level for node, level in nodes)) > _DEEPEST:
+        yield "depth", f"nests its parameters {depth} deep"
+    if root := [keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema]:
+        yield "unportable", f"has {root[0]} at the root of its schema"
+    if any("$ref" in node for node, _ in nodes):
+        yield "unportable", "uses $ref, which some hosts do not follow"
+    if any(node.get("type") == "array" and "items" not in node for node, _ in nodes):
+        yield "unportable", "has an array without items"
+
+
+def _nodes(schema: Any, level: int) -> Iterator[tuple[Json, int]]:
+    if isinstance(schema, dict):
+        yield schema, level
+        for child in schema.get("properties", {}).values():
+            yield from _nodes(child, level + 1)
+        options = [
+            one for key in ("anyOf", "oneOf", "allOf") for one in schemas.listed(schema, key)
+        ]
+        for child in (schema.get("items"), schema.get("additionalProperties"), *options):
+            yield from _nodes(child, level)

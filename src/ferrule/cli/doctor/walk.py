@@ -1,0 +1,265 @@
+"""Connecting as a host would, and noting what goes wrong. No tool is called."""
+
+import contextlib
+import dataclasses
+from collections import deque
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlsplit
+
+from ferrule.cli.doctor import tools
+from ferrule.cli.doctor.diagnosis import diagnose
+from ferrule.cli.doctor.report import Finding, Report
+from ferrule.cli.reaching import Reach
+from ferrule.client import opening
+from ferrule.client.callbacks import Answerer
+from ferrule.client.connection import LISTS, Connection
+from ferrule.client.errors import TransportError
+from ferrule.client.legacy import Legacy
+from ferrule.client.link import Options
+from ferrule.client.targets import Remote, Resolved
+from ferrule.client.trace import Trace
+from ferrule.client.transports.base import Channel
+from ferrule.core import redaction
+from ferrule.core.call import Call, Finished
+from ferrule.core.version import VERSION
+from ferrule.wire import messages, revisions
+from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError, brief
+from ferrule.wire.headers import is_loopback
+from ferrule.wire.messages import Json
+
+Failure = (TransportError, ProtocolError)
+
+_USUAL_PATHS = ("/mcp", "/mcp/", "/sse", "/", "/api/mcp", "/mcp/sse", "/v1/mcp")
+_FOREIGN_ORIGIN = "https://another-site.example"
+
+
+class Walk:
+    def __init__(self, reach: Reach) -> None:
+        self.report = Report()
+        self._reach = reach
+        self._target = reach.target
+        self._records: deque[Json] = deque(maxlen=200)
+        self._options = Options(
+            info={"name": "ferrule-doctor", "version": VERSION},
+            capabilities={},
+            ask=Answerer(None, None, None).ask,
+            notify=lambda method, params: None,
+            revision=reach.revision,
+            auth=reach.auth,
+            timeout=reach.timeout or 10,
+            trace=Trace(self._record),
+        )
+
+    async def run(self) -> Report:
+        try:
+            connection = await opening.connect(self._target, self._options)
+        except Failure as error:
+            await self._could_not_connect(error)
+            return self.report
+        try:
+            self._connected(connection)
+            listed = await self._lists(connection)
+        finally:
+            await connection.close()
+        self._junk()
+        if listed is not None:
+            rejected = getattr(connection, "rejected", {})
+            self.report.steps["tools"], findings = tools.check(listed, rejected)
+            self.report.findings += findings
+            await self._other_clients(connection)
+        return self.report
+
+    def _record(self, record: Json) -> None:
+        self._records.append(record)
+        self._reach.trace(record)
+
+    def _add(self, finding: Finding) -> None:
+        finding.exchange = finding.exchange or _last_exchange(list(self._records))
+        self.report.steps.setdefault(finding.step, "")
+        self.report.findings.append(finding)
+
+    async def _could_not_connect(self, error: TransportError | ProtocolError) -> None:
+        finding = diagnose(error, self._target, connected=False)
+        self._junk()
+        self._add(finding)
+        if finding.step != "reach" and finding.code != "silence":
+            self.report.steps.setdefault("reach", "it answers")
+        if finding.code == "path" and isinstance(self._target, Remote):
+            await self._seek_path(self._target, finding)
+
+    async def _seek_path(self, target: Remote, finding: Finding) -> None:
+        parts = urlsplit(target.url)
+        options = dataclasses.replace(self._options, timeout=min(self._options.timeout, 3))
+        for path in dict.fromkeys([*_USUAL_PATHS, f"{parts.path.rstrip('/')}/mcp"]):
+            if path == parts.path:
+                continue
+            url = parts._replace(path=path).geturl()
+            try:
+                await (await opening.connect(dataclasses.replace(target, url=url), options)).close()
+            except Failure as error:
+                if getattr(error, "status", None) != 401:
+                    continue
+                finding.fix = f"Try {redaction.url(url)}, which asks for credentials."
+            else:
+                finding.fix = f"Use {redaction.url(url)}, where an MCP server answers."
+            return
+        finding.fix += f" None of the usual ones answered: {', '.join(_USUAL_PATHS)}."
+
+    def _connected(self, connection: Connection) -> None:
+        steps, found = self.report.steps, connection.discovered
+        steps["reach"] = "it answers"
+        if isinstance(self._target, Remote):
+            is_sse = isinstance(connection.link.transport, Channel)
+            steps["path"] = (
+                f"{connection.label} speaks {'HTTP+SSE (2024)' if is_sse else 'Streamable HTTP'}"
+            )
+            steps["headers"] = "accepted"
+            sent = any("Authorization" in one.get("headers", ()) for one in self._records)
+            steps["auth"] = "credentials accepted" if sent else "none asked for"
+        steps["revisions"] = ", ".join(map(str, found["supportedVersions"]))
+        meta = found.get("_meta")
+        info = meta.get(messages.SERVER_INFO) if isinstance(meta, dict) else None
+        who = f"{info.get('name')} {info.get('version')}" if isinstance(info, dict) else "unnamed"
+        steps["handshake"] = f"{who}, over {connection.revision}"
+
+    async def _lists(self, connection: Connection) -> list[Json] | None:
+        """The tools, or None after a fault."""
+        found: dict[str, list[Json]] = {}
+        session = connection.link.headers
+        for method, name in LISTS.items():
+            if name == "tools" or connection.offers(method.partition("/")[0]):
+                try:
+                    pages = await connection.pages(method, _fetcher(connection, method))
+                except Failure as error:
+                    optional = name == "resourceTemplates" or not connection.offers(
+                        method.partition("/")[0]
+                    )
+                    if optional and getattr(error, "code", None) == METHOD_NOT_FOUND:
+                        continue
+                    self._add(diagnose(error, self._target, connected=True))
+                    return None
+                found[name] = [item for page in pages for item in page[name]]
+        if connection.link.headers is not session:
+            lost = TransportError(
+                "The server forgot a session moments after opening it.", status=404
+            )
+            self._add(diagnose(lost, self._target, connected=True))
+        self.report.steps["lists"] = ", ".join(
+            f"{len(items)} {name}" for name, items in found.items()
+        )
+        return found.get("tools", [])
+
+    def _junk(self) -> None:
+        stray = [one for one in self._records if one["from"] == "server" and _is_junk(one)]
+        if stray and not isinstance(self._target, Remote):
+            first = stray[0].get("text", stray[0].get("message"))
+            problem = f"The server writes something other than JSON-RPC to stdout: {brief(first)}."
+            fix = "Send prints and logs to stderr. Many hosts disconnect at such a line."
+            self._add(Finding("handshake", "junk", "server", problem, fix, exchange=stray[:5]))
+
+    async def _other_clients(self, connection: Connection) -> None:
+        """Try what real hosts do and Ferrule does not. A refusal here is advice."""
+
+        def advise(step: str, code: str, problem: str, fix: str) -> None:
+            self._add(Finding(step, code, "server", problem, fix, "advice"))
+
+        target = self._target
+        if isinstance(target, Remote) and not connection.link.transport.streams:
+            return advise(
+                "path",
+                "old-transport",
+                "It speaks only the deprecated HTTP+SSE transport.",
+                "Serve Streamable HTTP too.",
+            )
+        if self._reach.revision != revisions.MODERN:
+            step, error = await self._hasty_session(target)
+            if error and step == "initialize":
+                fix = "Serve the legacy revisions too: many hosts speak nothing newer."
+                advise("revisions", "modern-only", f"It refuses initialize: {error}", fix)
+            elif error:
+                problem = f"It insists on notifications/initialized before any request: {error}"
+                fix = "Send that notification after initialize, in curl and scripts too."
+                advise("handshake", "initialized", problem, fix)
+        if not isinstance(target, Remote):
+            return None
+        parts = urlsplit(target.url)
+        if await self._status(target, connection, {"Accept": "application/json"}) == 406:
+            problem = "It answers 406 to a client that accepts only JSON, as curl scripts often do."
+            advise(
+                "headers", "accept", problem, "Send Accept: application/json, text/event-stream."
+            )
+        own = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        if await self._status(target, connection, {"Origin": own}) in (400, 403):
+            problem = f"It refuses the Origin {own}, so no browser client can use it."
+            advise("headers", "origin", problem, "Add the client's Origin to the allowed origins.")
+        elif (
+            is_loopback(parts.hostname or "")
+            and await self._status(target, connection, {"Origin": _FOREIGN_ORIGIN}) == 200
+        ):
+            problem = "It takes any Origin, so a web page that you visit could reach it."
+            advise("headers", "any-origin", problem, "Refuse unknown Origin and Host headers.")
+        return None
+
+    async def _hasty_session(self, target: Resolved) -> tuple[str, Exception | None]:
+        """Open a legacy session and skip `notifications/initialized`. Returns how far it got."""
+        step, options = "initialize", self._options
+        try:
+            async with opening.linked(opening.transport_for(target, options), options) as link:
+                session = Legacy(link, options.revision or revisions.NEWEST_LEGACY.name)
+                await session.initialize()
+                step = "tools/list"
+                if session.offers("tools"):
+                    await link.request(step, {}, timeout=min(options.timeout, 3))
+                await session.close()
+        except Failure as error:
+            return step, error
+        return step, None
+
+    async def _status(
+        self, target: Remote, like: Connection, headers: dict[str, str]
+    ) -> int | None:
+        varied = dataclasses.replace(target, headers={**target.headers, **headers})
+        with contextlib.suppress(ProtocolError):
+            try:
+                options = dataclasses.replace(self._options, revision=like.revision)
+                await (await opening.connect(varied, options)).close()
+            except TransportError as error:
+                return error.status
+            return 200
+        return None
+
+
+def _fetcher(connection: Connection, method: str) -> Callable[[Json], Awaitable[Json]]:
+    async def fetch(params: Json) -> Json:
+        outcome = await connection.handle(
+            Call(method, params, connection.revision, {}, lambda *_: None)
+        )
+        if not isinstance(outcome, Finished):
+            raise connection.garbled(method, "asks for input")
+        return outcome.result
+
+    return fetch
+
+
+def _is_junk(record: Json) -> bool:
+    if "message" not in record:
+        return "text" in record
+    parts = record["message"] if isinstance(record["message"], list) else [record["message"]]
+    return any(isinstance(messages.parse(part), messages.Malformed) for part in parts)
+
+
+def _last_exchange(records: list[Json]) -> list[Json]:
+    """The last request, and what came of it. Later GETs and DELETEs only tidy up or probe."""
+    requests = [
+        at
+        for at, one in enumerate(records)
+        if one["from"] == "client"
+        and isinstance(one.get("message"), dict)
+        and "id" in one["message"]
+    ]
+    if not requests:
+        return records[-10:]
+    start, rest = requests[-1], records[requests[-1] + 1 :]
+    ends = [at for at, one in enumerate(rest) if one["from"] == "client" and "http" in one]
+    head = records[start - 1 : start] if start and "http" in records[start - 1] else []
+    return [*head, records[start], *rest[: ends[0] if ends else None][-10:]]

@@ -1,0 +1,119 @@
+"""`ferrule install`."""
+
+import codecs
+import os
+import shutil
+from pathlib import Path
+
+import click
+import platformdirs
+
+from ferrule.cli import jsonc, terminal
+from ferrule.cli.reaching import resolve
+from ferrule.client import settings, targets
+from ferrule.core import files
+from ferrule.core.errors import SetupError
+from ferrule.wire.messages import Json
+
+_PROJECT_FILES = {
+    "claude-code": ".mcp.json",
+    "cursor": ".cursor/mcp.json",
+    "vscode": ".vscode/mcp.json",
+}
+
+
+@click.command("install")
+@click.argument(
+    "host", type=click.Choice(["claude-desktop", *_PROJECT_FILES], case_sensitive=False)
+)
+@click.argument("target")
+@click.option("--name", help="What the host calls the server. Default: after TARGET.")
+@click.option(
+    "--env", multiple=True, metavar="NAME=VALUE", help="A variable for the server. May be repeated."
+)
+@click.option("--project", is_flag=True, help="Change this folder's settings, not the user's.")
+@click.option("--file", type=Path, metavar="FILE", help="Change this settings file.")
+@click.option("--force", is_flag=True, help="Replace a different server of the same name.")
+def install_command(
+    host: str,
+    target: str,
+    name: str | None,
+    env: tuple[str, ...],
+    project: bool,
+    file: Path | None,
+    force: bool,
+) -> None:
+    """Add a server to a host's settings. The rest of the file stays as it is.
+
+    TARGET is a URL, a script, a config.toml or its folder, or a quoted command.
+    """
+    found = resolve(target)
+    entry, name = _entry(host, found, env), name or _name(target, found)
+    path = Path(os.path.realpath(file or _settings_file(host, project)))  # A link stays a link.
+    key = "servers" if host == "vscode" else "mcpServers"
+    text, document = settings.read(path) if path.exists() else ("", {})
+    if not isinstance(document, dict) or not isinstance(document.get(key, {}), dict):
+        raise SetupError(f'{path} must be an object, and so must its "{key}". Correct it first.')
+    if document.get(key, {}).get(name, entry) != entry and not force:
+        raise SetupError(f"{path} already has another server {name!r}. Use --name, or --force.")
+    changed = jsonc.put(text if text.strip() else "{}\n", [key, name], entry).encode()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        had_bom = path.exists() and path.read_bytes().startswith(codecs.BOM_UTF8)
+        mode = path.stat().st_mode if path.exists() else 0o600
+        files.replace(path, codecs.BOM_UTF8 * had_bom + changed, mode)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
+    terminal.say(f"Added {name!r} to {path}. Restart {host} to use it.")
+
+
+def _settings_file(host: str, project: bool) -> Path:
+    if project:
+        if host not in _PROJECT_FILES:
+            raise SetupError(f"{host} has no settings for a project. Leave out --project.")
+        return Path(_PROJECT_FILES[host])
+    applications = platformdirs.user_config_path(roaming=True)
+    return {
+        "claude-desktop": applications / "Claude/claude_desktop_config.json",
+        "claude-code": Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json",
+        "cursor": Path.home() / ".cursor/mcp.json",
+        "vscode": applications / "Code/User/mcp.json",
+    }[host]
+
+
+def _entry(host: str, target: targets.Resolved, env: tuple[str, ...]) -> Json:
+    if not all("=" in word for word in env):
+        raise SetupError("Write each variable as --env NAME=VALUE.")
+    if isinstance(target, targets.Remote):
+        if host == "claude-desktop":
+            raise SetupError(
+                "Claude Desktop's file takes no URL. Add it under Settings, Connectors."
+            )
+        kind, headers = "sse" if target.sse else "http", dict(target.headers)
+        entry: Json = {"type": kind, "url": target.url, "headers": headers}
+    else:
+        assert isinstance(target, targets.Command)
+        # Hosts start servers in a folder, and with a PATH, of their own.
+        program = os.path.abspath(shutil.which(target.argv[0]) or target.argv[0])
+        arguments = [
+            os.path.abspath(one) if os.path.isfile(one) else one for one in target.argv[1:]
+        ]
+        variables = {**target.env, **dict(word.split("=", 1) for word in env)}
+        entry = {"type": "stdio", "command": program, "args": arguments, "env": variables}
+    typed = host in ("claude-code", "vscode")
+    return {name: value for name, value in entry.items() if value and (typed or name != "type")}
+
+
+def _name(text: str, target: targets.Resolved) -> str:
+    if isinstance(target, targets.Remote):
+        return target.url.split("/")[2].rpartition("@")[2].split(":")[0]
+    path = Path(os.path.abspath(text.rpartition(":")[0] if ".py:" in text else text))
+    if not path.exists():
+        raise SetupError("Give this server a name with --name.")
+    return (
+        path.name
+        if path.is_dir()
+        else path.parent.name
+        if path.stem in ("server", "config")
+        else path.stem
+    )

@@ -1,0 +1,121 @@
+"""What a person sees and answers while a call runs. All of it goes to stderr."""
+
+import asyncio
+import contextlib
+import sys
+import threading
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from ferrule.cli import arguments, terminal
+from ferrule.client.results import Item
+from ferrule.core.errors import Declined, SetupError
+from ferrule.wire.messages import Json
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+class Interaction:
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+        self._bar: Progress | None = None
+        self._asking = asyncio.Lock()
+
+    def progress(self, done: float, total: float | None, message: str | None) -> None:
+        total = total if isinstance(total, int | float) else None
+        if self._quiet:
+            return
+        if not sys.stderr.isatty():
+            return terminal.say(
+                f"progress {done:g}{f'/{total:g}' if total else ''} {message or ''}", err=True
+            )
+        if not self._bar:
+            from rich import console, progress
+
+            label = progress.TextColumn("{task.description}", markup=False)
+            columns = (
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+                progress.TimeElapsedColumn(),
+                label,
+            )
+            self._bar = progress.Progress(
+                *columns, console=console.Console(stderr=True), transient=True
+            )
+            self._bar.add_task("", total=total)
+            self._bar.start()
+        words = terminal.safe(message or "")
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=words)
+
+    def log(self, entry: Item) -> None:
+        data = entry["data"] if isinstance(entry["data"], str) else terminal.to_json(entry["data"])
+        print(terminal.safe(f"[{entry.level}] {data}"), file=sys.stderr)  # A bar redirects this.
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    async def elicit(self, question: Item) -> Any:
+        async with self._asking:
+            self.close()
+            terminal.say(f"The server asks: {question.get('message')}", err=True, bold=True)
+            if question.mode == "url":
+                terminal.say(f"  {question.url}", err=True)
+                return await _field("Will you open that page yourself", {"type": "boolean"}, True)
+            schema = question.get("requestedSchema") or {}
+            answers = {
+                name: await _field(name, one, name in schema.get("required", ()))
+                for name, one in (schema.get("properties") or {}).items()
+            }
+            if not answers and not await _field("Accept", {"type": "boolean"}, True):
+                return None
+            return {name: value for name, value in answers.items() if value is not None}
+
+
+async def _field(name: str, schema: Json, required: bool) -> Any:
+    several = schema.get("type") == "array"
+    choices = _choices(schema.get("items", {}) if several else schema)
+    hint = (
+        "y/n" if schema.get("type") == "boolean" else ", ".join(choices) or schema.get("type", "")
+    )
+    about = f" - {schema['description']}" if schema.get("description") else ""
+    default = f" [{schema['default']}]" if "default" in schema else ""
+    while True:
+        text = await _line(f"  {schema.get('title') or name}{about} ({hint}){default}: ")
+        if not text and (not required or "default" in schema):
+            return None
+        picked = [part.strip() for part in text.split(",")] if several else [text.strip()]
+        try:
+            if choices and not set(picked) <= set(choices):
+                raise SetupError(f"Choose from {', '.join(choices)}.")
+            return (
+                picked
+                if several
+                else arguments.typed(name, picked[0] if choices else text, schema, True)
+            )
+        except SetupError as error:
+            terminal.say(f"  {error}", err=True)
+
+
+def _choices(schema: Json) -> list[str]:
+    titled = [one.get("const") for one in schema.get("oneOf") or schema.get("anyOf") or ()]
+    return [str(one) for one in schema.get("enum") or titled]
+
+
+async def _line(prompt: str) -> str:
+    """The end of input cancels the question."""
+    terminal.say(prompt, err=True, nl=False)
+    typed: Future[bytes] = Future()
+
+    def read() -> None:
+        # Unbuffered, so that a thread left waiting here holds no lock at exit.
+        with open(0, "rb", buffering=0, closefd=False) as keys, contextlib.suppress(Exception):
+            typed.set_result(keys.readline())
+
+    threading.Thread(target=read, daemon=True).start()
+    if not (line := await asyncio.wrap_future(typed)):
+        terminal.say(err=True)
+        raise Declined("cancel")
+    return line.decode(sys.stdin.encoding, errors="replace").rstrip("\r\n")

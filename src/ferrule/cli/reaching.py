@@ -1,0 +1,167 @@
+"""The options, and the error handling, of every command that reaches a server."""
+
+import asyncio
+import dataclasses
+import functools
+import inspect
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import click
+
+from ferrule.cli import terminal
+from ferrule.client import settings, targets
+from ferrule.client.auth.options import Auth, ClientCredentials, OAuth, open_browser
+from ferrule.client.errors import TransportError
+from ferrule.core.errors import SetupError
+from ferrule.wire.errors import ProtocolError
+from ferrule.wire.messages import Json
+
+TARGET_HELP = """TARGET is a URL, an mcpServers JSON file, a script, a config.toml or its folder,
+or a quoted command such as "npx -y some-server"."""
+
+
+@dataclasses.dataclass
+class Reach:
+    target: targets.Resolved
+    revision: str | None
+    auth: Auth | None
+    timeout: float | None
+    as_json: bool
+    traces: bool
+
+    def trace(self, record: Json) -> None:
+        if self.traces:
+            text = terminal.to_json(record) if self.as_json else terminal.show_record(record)
+            terminal.say(text, err=True, dim=True)
+
+
+_OPTIONS = [
+    click.argument("target"),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included."),
+    click.option("--server", metavar="NAME", help="Which entry of an mcpServers file."),
+    click.option("--revision", metavar="DATE", help="Speak this protocol revision and no other."),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="The longest silence to wait through.",
+    ),
+    click.option(
+        "-H",
+        "--header",
+        multiple=True,
+        metavar="'NAME: VALUE'",
+        help="An HTTP header. May be repeated.",
+    ),
+    click.option(
+        "--token", envvar="FERRULE_TOKEN", show_envvar=True, metavar="TEXT", help="A bearer token."
+    ),
+    click.option(
+        "--oauth", is_flag=True, help="Log in through a browser if need be. The login is saved."
+    ),
+    click.option(
+        "--client-id",
+        metavar="ID",
+        help="A registered OAuth client, whose secret is in FERRULE_CLIENT_SECRET. "
+        "Without --oauth it acts for itself.",
+    ),
+    click.option(
+        "--trace", "traces", is_flag=True, help="Show the traffic on stderr, secrets redacted."
+    ),
+]
+
+
+def reaching(command: Callable[..., Awaitable[int]]) -> Callable[..., None]:
+    """Turn `async def command(reach, ...)`, which returns an exit status, into a click callback."""
+
+    @functools.wraps(command)
+    def run(
+        target: str,
+        server: str | None,
+        header: tuple[str, ...],
+        token: str | None,
+        oauth: bool,
+        client_id: str | None,
+        **rest: Any,
+    ) -> None:
+        shared = {name: rest.pop(name) for name in ("revision", "timeout", "as_json", "traces")}
+        try:
+            found = _with_headers(resolve(target, server), header)
+            reach = Reach(found, auth=_auth(found, token, oauth, client_id), **shared)
+            status = asyncio.run(_until_signalled(command(reach, **rest)))
+        except (SetupError, ProtocolError, TransportError) as error:
+            status = 2 if isinstance(error, SetupError) else 1
+            _report(error, shared["as_json"])
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            status = 130
+        sys.exit(status)
+
+    run.__doc__ = f"{inspect.cleandoc(command.__doc__ or '')}\n\n{TARGET_HELP}"
+    for option in reversed(_OPTIONS):
+        run = option(run)
+    return run
+
+
+def resolve(text: str, server: str | None = None) -> targets.Resolved:
+    if not targets.is_url(text) and not os.path.exists(text):
+        try:
+            argv = settings.split_command(text)
+        except SetupError as error:
+            raise SetupError(f"TARGET {error}") from None
+        if len(argv) > 1 or shutil.which(argv[0]):
+            return targets.Command(argv)
+    return targets.resolve(text, server)
+
+
+async def _until_signalled(work: Awaitable[int]) -> int:
+    """SIGTERM unwinds like Ctrl-C, so that the server is told and its process ends."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task
+    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    return await work
+
+
+def _with_headers(target: targets.Resolved, lines: tuple[str, ...]) -> targets.Resolved:
+    if not all(":" in line for line in lines):
+        raise SetupError("Write each header as --header 'Name: value'.")
+    if not isinstance(target, targets.Remote):
+        return target
+    given = {
+        name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)
+    }
+    return dataclasses.replace(target, headers={**target.headers, **given})
+
+
+def _auth(
+    target: targets.Resolved, token: str | None, oauth: bool, client_id: str | None
+) -> Auth | None:
+    secret = os.environ.get("FERRULE_CLIENT_SECRET") if client_id else None
+    if client_id and secret and not oauth:
+        return ClientCredentials(client_id=client_id, client_secret=secret)
+    if not oauth and (token or "authorization" in map(str.lower, getattr(target, "headers", ()))):
+        return token
+    return OAuth(
+        client_id=client_id, client_secret=secret, open_url=open_browser if oauth else None
+    )
+
+
+def _report(error: Exception, as_json: bool) -> None:
+    advice = (
+        " Use --token or --oauth."
+        if getattr(error, "_kind", "") == "status" and getattr(error, "status", 0) == 401
+        else ""
+    )
+    terminal.say(f"ferrule: {error}{advice}", err=True)
+    if as_json:
+        names = ("code", "data", "status", "may_have_run")
+        details = {
+            name: getattr(error, name) for name in names if getattr(error, name, None) is not None
+        }
+        terminal.print_json(
+            {"error": {"message": getattr(error, "message", str(error)), **details}}
+        )

@@ -1,0 +1,1 @@
+"""Reaching any MCP server, and treating it as a handler."""

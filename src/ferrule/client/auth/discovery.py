@@ -1,0 +1,152 @@
+"""From a server's challenge to its authorization server."""
+
+import asyncio
+import contextlib
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ferrule.client.errors import TransportError
+from ferrule.client.transports import web
+from ferrule.client.transports.web import URL
+from ferrule.wire.errors import brief
+from ferrule.wire.headers import is_loopback
+from ferrule.wire.messages import Json
+
+_PARAMETER = re.compile(r'([\w-]++)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s,]*))')
+_SECONDS = 30
+_MOST_BYTES = 1024 * 1024
+
+
+def failure(message: str) -> TransportError:
+    return TransportError(
+        f"Authorization failed. {message}", kind="auth", may_have_run=False, status=401
+    )
+
+
+def challenge(header: str) -> dict[str, str]:
+    """The parameters of a WWW-Authenticate header."""
+    found = reversed(_PARAMETER.findall(header))
+    return {name.lower(): re.sub(r"\\(.)", r"\1", quoted) or bare for name, quoted, bare in found}
+
+
+@dataclass(frozen=True)
+class Authority:
+    resource: str
+    issuer: str
+    protected: Json
+    metadata: Json
+
+    def lists(self, name: str) -> list[Any]:
+        found = self.metadata.get(name)
+        return found if isinstance(found, list) else []
+
+
+class Discovery:
+    def __init__(self, server: URL, client: web.Web) -> None:
+        self._server = server.with_user(None).with_query(None).with_fragment(None)
+        self._web = client
+
+    async def authority(self, metadata_url: str | None, wanted_issuer: str | None) -> Authority:
+        server, name = self._server, "oauth-protected-resource"
+        if metadata_url:
+            places = [self.safe(metadata_url, "resource metadata", or_servers_own=True)]
+        else:
+            places = [_well_known(server, name), _well_known(server.origin(), name)]
+        if (protected := await self._first(places)) is None:
+            return await self._of_2025_03()
+        resource, issuers = str(protected.get("resource")), protected.get("authorization_servers")
+        if not _covers(resource, server):
+            raise failure(
+                f"The metadata of {server} is for another resource, {brief(resource)}. "
+                "Connect to that address, or have the operator correct it."
+            )
+        if not isinstance(issuers, list) or not issuers:
+            raise failure(
+                f"The metadata of {server} names no authorization server. Tell its operator."
+            )
+        issuer = wanted_issuer if wanted_issuer in issuers else str(issuers[0])
+        assert issuer
+        metadata = await self._of_issuer(self.safe(issuer, "authorization server"))
+        if metadata is None:
+            raise failure(f"{brief(issuer)} publishes no OAuth metadata. Tell its operator.")
+        if metadata.get("issuer") != issuer:
+            raise failure(
+                f"The metadata of {brief(issuer)} claims to be that of "
+                f"{brief(metadata.get('issuer'))}. The two must be identical; tell the operator."
+            )
+        return Authority(resource, issuer, protected, metadata)
+
+    def safe(self, text: Any, what: str, or_servers_own: bool = False) -> URL:
+        """A URL that a server named. Only a local server may point at this machine."""
+        with contextlib.suppress(ValueError, TypeError):
+            url = URL(text)
+            local = is_loopback(url.host or "")
+            if url.host and url.scheme in ("http", "https"):
+                if or_servers_own and url.origin() == self._server.origin():
+                    return url
+                if is_loopback(self._server.host or "") if local else url.scheme == "https":
+                    return url
+        raise failure(f"The {what} {brief(text)} is not a public https URL. Tell the operator.")
+
+    async def fetch(
+        self, url: URL, headers: dict[str, str], body: bytes | None = None
+    ) -> tuple[web.Response, Json]:
+        """Bodies hold secrets, so only headers are traced."""
+        method, headers = (
+            "GET" if body is None else "POST",
+            {"Accept": "application/json", **headers},
+        )
+        self._web.note(method, url, headers)
+        try:
+            async with (
+                asyncio.timeout(_SECONDS),
+                await self._web.open(method, url, headers, body) as response,
+            ):
+                data = await web.read(response, _MOST_BYTES)
+        except TimeoutError:
+            raise failure(f"{web.shown(url)} did not answer within {_SECONDS} s.") from None
+        except TransportError as error:
+            raise failure(str(error)) from None
+        try:
+            return response, msgspec.json.decode(data, type=Json)
+        except (ValueError, RecursionError):
+            return response, {}
+
+    async def _first(self, places: list[URL]) -> Json | None:
+        for place in dict.fromkeys(places):
+            response, document = await self.fetch(place, {})
+            if response.status == 200 and document:
+                return document
+        return None
+
+    async def _of_issuer(self, issuer: URL) -> Json | None:
+        appended = issuer.with_path(f"{issuer.path.rstrip('/')}/.well-known/openid-configuration")
+        names = ("oauth-authorization-server", "openid-configuration")
+        return await self._first([*(_well_known(issuer, name) for name in names), appended])
+
+    async def _of_2025_03(self) -> Authority:
+        """A server with no resource metadata is its own authorization server."""
+        origin = self._server.origin()
+        metadata = await self._of_issuer(origin) or {
+            "authorization_endpoint": f"{origin}/authorize",
+            "token_endpoint": f"{origin}/token",
+            "registration_endpoint": f"{origin}/register",
+            "code_challenge_methods_supported": ["S256"],
+        }
+        # Keyed by the origin whatever the document claims, so it cannot reach another's logins.
+        return Authority(str(self._server), str(origin), {}, metadata)
+
+
+def _well_known(url: URL, name: str) -> URL:
+    return url.with_path(f"/.well-known/{name}{url.path.rstrip('/')}")
+
+
+def _covers(resource: str, server: URL) -> bool:
+    with contextlib.suppress(ValueError):
+        url = URL(resource)
+        inside = f"{server.path}/".startswith(url.path.rstrip("/") + "/")
+        return url.origin() == server.origin() and inside
+    return False

@@ -1,0 +1,230 @@
+"""Getting tokens from one authorization server."""
+
+import base64
+import inspect
+import secrets
+import time
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from ferrule.client.auth import options, signing
+from ferrule.client.auth.discovery import Authority, Discovery, failure
+from ferrule.client.auth.saved import Login
+from ferrule.client.transports.web import URL, parse_url, shown
+from ferrule.wire.errors import brief
+from ferrule.wire.messages import Json
+
+_URN = "urn:ietf:params:oauth:"
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+
+
+class Refused(Exception):
+    """A token endpoint said no. `code` is OAuth's word for why."""
+
+    def __init__(self, endpoint: URL, status: int, reply: Json) -> None:
+        reason = reply.get("error_description") or reply.get("error") or f"HTTP {status}"
+        super().__init__(
+            f"{shown(endpoint)} gave no token: {brief(reason, 200)}. Check the credentials."
+        )
+        self.code = reply.get("error")
+
+
+class Grants:
+    """Each method that succeeds leaves new tokens in `login`."""
+
+    def __init__(
+        self,
+        grant: options.Grant,
+        discovery: Discovery,
+        authority: Authority,
+        login: Login,
+        prover: signing.Prover | None,
+    ) -> None:
+        self._grant = grant
+        self._discovery = discovery
+        self._authority = authority
+        self._login = login
+        self._prover = prover
+
+    async def refresh(self) -> None:
+        await self._redeem(grant_type="refresh_token", refresh_token=self._login.refresh_token)
+
+    async def obtain(self) -> None:
+        grant, login = self._grant, self._login
+        scope, login.refresh_token = " ".join(login.scopes), None
+        if isinstance(grant, options.OAuth):
+            return await self._through_browser(grant)
+        login.client = {"client_id": grant.client_id}
+        if isinstance(grant, options.WorkloadIdentity):
+            assertion = await _supplied(grant.assertion)
+        elif isinstance(grant, options.EnterpriseIdentity):
+            assertion = await self._exchange(grant, scope)
+        else:
+            return await self._redeem(grant_type="client_credentials", scope=scope)
+        await self._redeem(
+            grant_type=f"{_URN}grant-type:jwt-bearer", assertion=assertion, scope=scope
+        )
+
+    async def _through_browser(self, grant: options.OAuth) -> None:
+        from ferrule.client.auth import browser
+
+        authority, login = self._authority, self._login
+        assert grant.open_url
+        if "S256" not in authority.lists("code_challenge_methods_supported"):
+            raise failure(
+                f"{brief(authority.issuer)} does not declare PKCE with S256. Tell its operator."
+            )
+        port = grant.redirect_port or URL(login.client.get("redirect_uri", "")).port or 0
+        with browser.listen(port, required=bool(grant.redirect_port)) as listener:
+            redirect = f"http://127.0.0.1:{listener.getsockname()[1]}/callback"
+            await self._register(grant, redirect)
+            offline = (
+                ["offline_access"]
+                if "offline_access" in authority.lists("scopes_supported")
+                else []
+            )
+            verifier = secrets.token_urlsafe(48)
+            query = _given(
+                response_type="code",
+                client_id=login.client["client_id"],
+                redirect_uri=redirect,
+                code_challenge=signing.digest(verifier),
+                code_challenge_method="S256",
+                resource=authority.resource,
+                scope=" ".join(dict.fromkeys(login.scopes + offline)),
+            )
+            page = self._endpoint("authorization_endpoint").update_query(query)
+            code = await browser.code(authority, page, listener, grant.open_url)
+        await self._redeem(
+            grant_type="authorization_code",
+            code=code,
+            redirect_uri=redirect,
+            code_verifier=verifier,
+        )
+
+    async def _register(self, grant: options.OAuth, redirect: str) -> None:
+        authority, login = self._authority, self._login
+        takes_documents = authority.metadata.get("client_id_metadata_document_supported") is True
+        if known := grant.client_id or (takes_documents and grant.client_metadata_url):
+            login.client = {"client_id": known}
+            return
+        if login.client.get("redirect_uri") == redirect:
+            return
+        if "registration_endpoint" not in authority.metadata:
+            raise failure(
+                f"{brief(authority.issuer)} does not register clients. Ask it for a client id."
+            )
+        methods = authority.lists("token_endpoint_auth_methods_supported") or ["none"]
+        usable = [
+            one for one in ("none", "client_secret_basic", "client_secret_post") if one in methods
+        ]
+        request = {
+            "client_name": "Ferrule",
+            "application_type": "native",
+            "redirect_uris": [redirect],
+            "grant_types": ["authorization_code", "refresh_token"],
+            "response_types": ["code"],
+            "token_endpoint_auth_method": [*usable, "none"][0],
+        }
+        endpoint, kind = (
+            self._endpoint("registration_endpoint"),
+            {"Content-Type": "application/json"},
+        )
+        response, reply = await self._discovery.fetch(endpoint, kind, msgspec.json.encode(request))
+        if response.status >= 300 or not isinstance(reply.get("client_id"), str):
+            reason = (
+                reply.get("error_description") or reply.get("error") or f"HTTP {response.status}"
+            )
+            raise failure(
+                f"{shown(endpoint)} did not register the client: {brief(reason, 200)}. "
+                "Give a token, or a client id from the operator."
+            )
+        names = ("client_id", "client_secret", "token_endpoint_auth_method")
+        login.client = {name: str(reply[name]) for name in names if reply.get(name)} | {
+            "redirect_uri": redirect
+        }
+
+    async def _exchange(self, grant: options.EnterpriseIdentity, scope: str) -> str:
+        form = _given(
+            grant_type=f"{_URN}grant-type:token-exchange",
+            requested_token_type=f"{_URN}token-type:id-jag",
+            subject_token_type=f"{_URN}token-type:id_token",
+            subject_token=await _supplied(grant.id_token),
+            audience=self._authority.issuer,
+            resource=self._authority.resource,
+            scope=scope,
+            client_id=grant.idp_client_id,
+            client_secret=grant.idp_client_secret,
+        )
+        endpoint = parse_url(grant.idp_token_endpoint)
+        response, reply = await self._discovery.fetch(endpoint, _FORM, urlencode(form).encode())
+        return _token_in(reply, endpoint, response.status)
+
+    async def _redeem(self, **fields: str | None) -> None:
+        endpoint, login, prover = self._endpoint("token_endpoint"), self._login, self._prover
+        for _ in range(2):
+            headers, proof_of_client = self._credentials()
+            if prover:
+                headers["DPoP"] = prover.proof("POST", endpoint)
+            form = _given(**fields, **proof_of_client, resource=self._authority.resource)
+            response, reply = await self._discovery.fetch(
+                endpoint, _FORM | headers, urlencode(form).encode()
+            )
+            has_new_nonce = prover and prover.learn(endpoint, response.headers.get("DPoP-Nonce"))
+            if not has_new_nonce or reply.get("error") != "use_dpop_nonce":
+                break
+        login.access_token = _token_in(reply, endpoint, response.status)
+        login.token_type = (
+            "DPoP" if prover and str(reply.get("token_type")).lower() == "dpop" else "Bearer"
+        )
+        login.dpop_key = prover.key() if prover else None
+        lifetime = reply.get("expires_in")
+        login.expires = time.time() + lifetime if isinstance(lifetime, int | float) else None
+        if isinstance(reply.get("refresh_token"), str):
+            login.refresh_token = reply["refresh_token"]
+
+    def _credentials(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The headers and the form fields by which the client proves who it is."""
+        grant, client = self._grant, self._login.client
+        client_id, secret = (
+            client.get("client_id") or "",
+            client.get("client_secret") or grant.client_secret,
+        )
+        if grant.private_key:
+            return {}, {
+                "client_id": client_id,
+                "client_assertion_type": f"{_URN}client-assertion-type:jwt-bearer",
+                "client_assertion": signing.assertion(
+                    grant.private_key, client_id, self._authority.issuer
+                ),
+            }
+        agreed = client.get("token_endpoint_auth_method")
+        methods = (
+            [agreed] if agreed else self._authority.lists("token_endpoint_auth_methods_supported")
+        )
+        if not secret or methods == ["none"]:
+            return {}, {"client_id": client_id}
+        if "client_secret_post" in methods and "client_secret_basic" not in methods:
+            return {}, {"client_id": client_id, "client_secret": secret}
+        pair = f"{quote(client_id, '')}:{quote(secret, '')}"
+        return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}, {}
+
+    def _endpoint(self, name: str) -> URL:
+        return self._discovery.safe(self._authority.metadata.get(name), name)
+
+
+def _given(**fields: str | None) -> dict[str, str]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _token_in(reply: Json, endpoint: URL, status: int) -> str:
+    token = reply.get("access_token")
+    if status != 200 or not isinstance(token, str) or not (token.isascii() and token.isprintable()):
+        raise Refused(endpoint, status, reply)
+    return token
+
+
+async def _supplied(source: options.Supplied) -> str:
+    value = source() if callable(source) else source
+    return str(await value if inspect.isawaitable(value) else value).strip()

@@ -1,0 +1,69 @@
+"""Logins on disk: a folder for each issuer, and in it a file for each resource."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from ferrule.core import files
+from ferrule.core.errors import SetupError
+from ferrule.wire.messages import Json
+
+_FORMAT = 1
+
+
+class Login(msgspec.Struct, omit_defaults=True):
+    """A client's registration, and the tokens that it was given for one resource."""
+
+    version: int
+    issuer: str
+    resource: str
+    client: Json = {}
+    scopes: list[str] = []
+    access_token: str | None = None
+    token_type: str = "Bearer"
+    expires: float | None = None
+    refresh_token: str | None = None
+    dpop_key: Json | None = None
+
+
+def new(issuer: str, resource: str) -> Login:
+    return Login(_FORMAT, issuer, resource)
+
+
+def exists() -> bool:
+    return _folder().is_dir()
+
+
+def load(issuer: str, resource: str) -> Login:
+    path = _path(issuer, resource)
+    try:
+        document = msgspec.json.decode(path.read_bytes(), type=Json)
+        if document.get("version") != _FORMAT:
+            raise SetupError(
+                f"A newer Ferrule saved the login {path}. Upgrade, or delete that file."
+            )
+        return msgspec.convert(document, Login)
+    except FileNotFoundError:
+        return new(issuer, resource)
+    except (OSError, ValueError):
+        raise SetupError(
+            f"The saved login {path} cannot be read. Delete it and log in again."
+        ) from None
+
+
+def save(login: Login) -> None:
+    path = _path(login.issuer, login.resource)
+    for folder in (path.parent.parent, path.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    files.replace(path, msgspec.json.encode(login), 0o600)
+
+
+def _folder() -> Path:
+    return platformdirs.user_state_path("ferrule", appauthor=False) / "credentials"
+
+
+def _path(issuer: str, resource: str) -> Path:
+    folder, name = (hashlib.sha256(text.encode()).hexdigest()[:32] for text in (issuer, resource))
+    return _folder() / folder / f"{name}.json"

@@ -1,0 +1,114 @@
+"""The user's callbacks, which may be plain or async."""
+
+import asyncio
+import inspect
+import os
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ferrule.client.link import unanswerable
+from ferrule.client.results import Item
+from ferrule.core.call import Call
+from ferrule.core.errors import Declined
+from ferrule.wire.errors import ProtocolError
+from ferrule.wire.messages import Json
+
+Root = str | os.PathLike[str]
+Roots = Iterable[Root] | Callable[[], Any]
+
+_USER_REJECTED = -1
+_MOST_BEHIND = 10_000
+
+
+@dataclass(frozen=True)
+class Answerer:
+    on_elicit: Callable[[Item], Any] | None
+    on_sample: Callable[[Item], Any] | None
+    roots: Roots | None
+
+    def capabilities(self) -> Json:
+        offered: dict[str, tuple[object, Json]] = {
+            "elicitation": (self.on_elicit, {"form": {}, "url": {}}),
+            "sampling": (self.on_sample, {}),
+            "roots": (self.roots, {}),
+        }
+        return {name: parts for name, (given, parts) in offered.items() if given is not None}
+
+    async def ask(self, method: str, params: Json, call: Call | None = None) -> Json:
+        if method == "elicitation/create" and self.on_elicit:
+            try:
+                return _elicited(await _awaited(self.on_elicit(Item(params))), params)
+            except Declined as refusal:
+                return {"action": refusal.action}
+        if method == "sampling/createMessage" and self.on_sample:
+            return _sampled(await _awaited(self.on_sample(Item(params))))
+        if method == "roots/list" and self.roots is not None:
+            roots = await _awaited(self.roots()) if callable(self.roots) else self.roots
+            return {"roots": [{"uri": _uri(root)} for root in roots]}
+        raise unanswerable(method)
+
+
+class InOrder:
+    """Runs callbacks for notifications, the async ones one after another."""
+
+    def __init__(self, on_error: Callable[[Exception], None] | None = None) -> None:
+        self._queue: deque[tuple[Callable[..., Any], tuple[Any, ...]]] = deque(maxlen=_MOST_BEHIND)
+        self._on_error = on_error
+        self.task: asyncio.Task[None] | None = None
+
+    def call(self, callback: Callable[..., Any], *arguments: Any) -> None:
+        if self.task and not self.task.done():
+            self._queue.append((callback, arguments))
+        elif self.task and not self.task.cancelled() and (error := self.task.exception()):
+            raise error
+        elif inspect.isawaitable(value := callback(*arguments)):
+            self.task = asyncio.create_task(self._run(value))
+
+    async def _run(self, first: Awaitable[Any]) -> None:
+        self._queue.appendleft((lambda: first, ()))
+        while self._queue:
+            callback, arguments = self._queue.popleft()
+            try:
+                await _awaited(callback(*arguments))
+            except Exception as error:
+                if not self._on_error:
+                    raise
+                self._on_error(error)
+
+
+async def _awaited(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _elicited(answer: Any, params: Json) -> Json:
+    if params.get("mode") == "url":
+        return {"action": "accept" if answer else "decline"}
+    if answer is None:
+        return {"action": "decline"}
+    schema = params.get("requestedSchema")
+    fields = schema.get("properties") if isinstance(schema, dict) else None
+    fields = fields if isinstance(fields, dict) else {}
+    if not isinstance(answer, dict):
+        if len(fields) != 1:
+            raise TypeError(f"on_elicit must return a dict with the fields {', '.join(fields)}.")
+        answer = dict.fromkeys(fields, answer)
+    defaults = {
+        name: one["default"]
+        for name, one in fields.items()
+        if isinstance(one, dict) and "default" in one
+    }
+    return {"action": "accept", "content": defaults | answer}
+
+
+def _sampled(answer: Any) -> Json:
+    if answer is None:
+        raise ProtocolError(_USER_REJECTED, "The user refused the sampling request.")
+    given = {"content": {"type": "text", "text": answer}} if isinstance(answer, str) else answer
+    return {"role": "assistant", "model": "unknown", **given}
+
+
+def _uri(root: Root) -> str:
+    return root if isinstance(root, str) and "://" in root else Path(root).resolve().as_uri()

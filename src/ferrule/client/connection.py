@@ -1,0 +1,58 @@
+"""A connected server, of either era, as a handler."""
+
+import abc
+from collections.abc import Awaitable, Callable
+
+from ferrule.client.errors import TransportError
+from ferrule.client.link import Link
+from ferrule.core.call import Call, Outcome
+from ferrule.wire.errors import brief
+from ferrule.wire.messages import Json
+
+# The field in which each list's items come.
+LISTS = {
+    "tools/list": "tools",
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+_MOST_PAGES = 1000
+
+
+class Connection(abc.ABC):
+    revision: str
+    # The server's account of itself, in the shape of a `server/discover` result.
+    discovered: Json
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.label = link.transport.label
+
+    @abc.abstractmethod
+    async def handle(self, call: Call, timeout: float | None = None) -> Outcome: ...
+
+    async def close(self) -> None:
+        await self.link.close()
+
+    def offers(self, capability: str, feature: str | None = None) -> bool:
+        declared = self.discovered["capabilities"].get(capability)
+        return isinstance(declared, dict) and (feature is None or bool(declared.get(feature)))
+
+    async def pages(self, method: str, fetch: Callable[[Json], Awaitable[Json]]) -> list[Json]:
+        pages: list[Json] = []
+        cursors: set[str] = set()
+        while len(pages) < _MOST_PAGES:
+            page = await fetch({"cursor": pages[-1]["nextCursor"]} if pages else {})
+            items, cursor = page.get(LISTS[method]), page.get("nextCursor")
+            if not isinstance(items, list) or not all(isinstance(one, dict) for one in items):
+                raise self.garbled(method, f"has no list of {LISTS[method]}")
+            pages.append(page)
+            if not isinstance(cursor, str) or (not cursor and cursor in cursors):
+                return pages
+            if cursor in cursors:
+                raise self.garbled(method, f"repeats the cursor {brief(cursor)}")
+            cursors.add(cursor)
+        raise self.garbled(method, f"goes on past {_MOST_PAGES} pages")
+
+    def garbled(self, method: str, problem: str) -> TransportError:
+        return TransportError(f"{self.label} is at fault: its reply to {method} {problem}.")

@@ -1,0 +1,251 @@
+"""Requests over a transport: ids, timeouts, cancellation and routing. Alike in both eras."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrule.client.auth.options import Auth
+from ferrule.client.errors import Silence, TransportError, closed
+from ferrule.client.pending import Pending
+from ferrule.client.trace import Trace
+from ferrule.client.transports.base import Transport
+from ferrule.core.call import Call, Notify
+from ferrule.core.limits import Limits
+from ferrule.wire import messages
+from ferrule.wire.errors import INTERNAL_ERROR, METHOD_NOT_FOUND, ProtocolError, brief
+from ferrule.wire.headers import NAMED_BY
+from ferrule.wire.messages import Id, Json, Notification, Request
+
+log = logging.getLogger("ferrule.client")
+
+# Answers a server's question. It is given the call that prompted it, if that is known.
+Ask = Callable[[str, Json, Call | None], Awaitable[Json]]
+
+_MOST_BACKGROUND = 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    info: Json
+    # What a legacy handshake declares. A modern call brings its own.
+    capabilities: Json
+    ask: Ask
+    # Hears the notifications that belong to no call.
+    notify: Notify
+    log_level: str | None = None
+    revision: str | None = None
+    auth: Auth | None = None
+    timeout: float = 60
+    max_timeout: float = 3600
+    limits: Limits = field(default_factory=Limits)
+    trace: Trace | None = None
+
+
+class Link:
+    def __init__(self, transport: Transport, options: Options) -> None:
+        self.transport = transport
+        self.options = options
+        # What a legacy session adds to every message.
+        self.headers: dict[str, str] = {}
+        self.unrouted: Notify = options.notify
+        self._ids = itertools.count(1)
+        self._pending: dict[Id, Pending] = {}
+        self._background: set[asyncio.Task[None]] = set()
+        self._answering: dict[Id, asyncio.Task[None]] = {}
+        self._closed = False
+        transport.hear = self._hear
+
+    async def open(self) -> None:
+        with self.waiting("the connection") as pending:
+            await self.transport.open(pending)
+
+    async def request(
+        self,
+        method: str,
+        params: Json,
+        call: Call | None = None,
+        headers: dict[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Json:
+        """`headers` are a modern request's. Without them, the session's are sent."""
+        try:
+            with self.waiting(method, call, timeout) as pending:
+                if method in NAMED_BY:
+                    # Always asked for, because progress is what extends the wait.
+                    params = {
+                        **params,
+                        "_meta": {**params.get("_meta", {}), "progressToken": pending.id},
+                    }
+                data = messages.encode(messages.request(pending.id, method, params))
+                if len(data) > self.options.limits.message_bytes:
+                    raise messages.too_large(self.options.limits.message_bytes)
+                try:
+                    reply = await self.transport.request(data, headers or self.headers, pending)
+                except asyncio.CancelledError:
+                    # Over modern HTTP, closing the stream has told the server already.
+                    if call and not (headers and self.transport.streams):
+                        cancel = messages.notification(
+                            messages.CANCELLED, {"requestId": pending.id}
+                        )
+                        self.in_background(self.send(cancel, closing=True))
+                    raise
+        except UnicodeEncodeError:
+            raise ValueError("The request holds text that is not valid Unicode.") from None
+        if isinstance(reply, ProtocolError):
+            raise reply
+        return reply
+
+    async def send(self, message: Json, closing: bool = False) -> None:
+        with self.waiting(message.get("method", "an answer"), closing=closing) as pending:
+            await self.transport.send(messages.encode(message), self.headers, pending)
+
+    @contextlib.contextmanager
+    def waiting(
+        self,
+        what: str,
+        call: Call | None = None,
+        timeout: float | None = None,
+        closing: bool = False,
+    ) -> Iterator[Pending]:
+        """Bound a wait. Closing the link ends it, unless it is a part of that `closing`."""
+        if self._closed and not closing:
+            raise closed(may_have_run=False)
+        id, options = next(self._ids), self.options
+        overdue = functools.partial(self._overdue, what)
+        with Pending(id, call, timeout or options.timeout, options.max_timeout, overdue) as pending:
+            if not closing:
+                self._pending[id] = pending
+            try:
+                yield pending
+            finally:
+                self._pending.pop(id, None)
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
+        """Run what nobody waits for. A server cannot make us hold any amount of it."""
+        if len(self._background) >= _MOST_BACKGROUND:
+            work.close()
+            return None
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    async def close(self, farewell: Callable[[], Awaitable[None]] | None = None) -> None:
+        self._closed = True
+        for pending in self._pending.values():
+            pending.abort(closed(may_have_run=True))
+        for task in self._answering.values():
+            task.cancel()
+        try:
+            with contextlib.suppress(TransportError, TimeoutError):
+                async with asyncio.timeout(2):
+                    while self._pending or self._background:  # noqa: ASYNC110
+                        await asyncio.sleep(0.001)  # Aborted calls send their cancellations.
+                    if farewell:
+                        await farewell()
+        finally:
+            for task in self._background:
+                task.cancel()
+            await self.transport.close()
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._background.discard(task)
+        if not task.cancelled() and task.exception():
+            log.debug("A message to %s was lost: %r", self.transport.label, task.exception())
+
+    def _overdue(self, what: str, seconds: float, at_ceiling: bool) -> Silence:
+        label = self.transport.label
+        if at_ceiling:
+            return Silence(f"{label} was still at {what} after {seconds:g} s. Raise max_timeout.")
+        return Silence(
+            f"{label} did not answer {what} within {seconds:g} s. "
+            "Check that it is an MCP server and not stuck, or raise the timeout."
+            + self.transport.clues()
+        )
+
+    def _hear(self, message: Request | Notification, pending: Pending | None) -> None:
+        if isinstance(message, Request):
+            if task := self.in_background(self._answer(message, pending)):
+                self._answering[message.id] = task
+                task.add_done_callback(lambda _: self._answering.pop(message.id, None))
+            return
+        method, params = message.method, message.params
+        if method == "notifications/progress":
+            if not (pending := self._find(params.get("progressToken"))):
+                return
+            pending.extend()
+        elif method == messages.CANCELLED:
+            if type(id := params.get("requestId")) in (int, str) and id in self._answering:
+                self._answering[id].cancel()
+            elif (
+                (listening := self._find(id))
+                and listening.call
+                and listening.call.method == messages.LISTEN
+            ):
+                listening.abort(TransportError(f"{self.transport.label} ended the subscription."))
+            return
+        elif messages.SUBSCRIPTION_ID in params.get("_meta", ()):
+            pending = self._find(params["_meta"][messages.SUBSCRIPTION_ID])
+            if not pending:
+                return
+        if (
+            pending
+            and method == messages.ACKNOWLEDGED
+            and pending.call
+            and pending.call.method == messages.LISTEN
+        ):
+            pending.lift()
+        is_change = method == messages.RESOURCE_UPDATED or method.endswith("/list_changed")
+        try:
+            if (
+                pending
+                and pending.call
+                and (not is_change or pending.call.method == messages.LISTEN)
+            ):
+                pending.call.notify(method, params)
+            else:
+                self.unrouted(method, params)
+        except Exception as error:
+            self._blame(pending, error)
+
+    def _find(self, id: Any) -> Pending | None:
+        return self._pending.get(id) if type(id) is int else None
+
+    def _askers(self) -> list[Pending]:
+        return [one for one in self._pending.values() if one.call and one.call.method in NAMED_BY]
+
+    async def _answer(self, question: Request, pending: Pending | None) -> None:
+        """A shared channel does not say which call a question belongs to, so all of them wait."""
+        askers = [pending] if pending else self._askers()
+        pending = askers[0] if len(askers) == 1 else None
+        reply: Json | ProtocolError = {}
+        try:
+            if question.method != "ping":
+                with contextlib.ExitStack() as stack:
+                    for asker in askers:
+                        stack.enter_context(asker.paused())
+                    reply = await self.options.ask(
+                        question.method, question.params, pending.call if pending else None
+                    )
+        except ProtocolError as error:
+            reply = error
+        except Exception as error:
+            self._blame(pending, error)
+            reply = ProtocolError(INTERNAL_ERROR, "The client failed to answer.")
+        await self.send(messages.response(question.id, reply))
+
+    def _blame(self, pending: Pending | None, error: Exception) -> None:
+        """A callback's exception goes to the caller whose call set it off, if that is known."""
+        if pending := pending or (askers[0] if len(askers := self._askers()) == 1 else None):
+            pending.abort(error)
+        else:
+            log.error("A callback failed", exc_info=error)
+
+
+def unanswerable(method: str) -> ProtocolError:
+    return ProtocolError(METHOD_NOT_FOUND, f"This client does not answer {brief(method)}.")

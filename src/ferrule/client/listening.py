@@ -1,0 +1,73 @@
+"""A subscription that outlasts dropped streams and restarts."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from ferrule.client.connection import Connection
+from ferrule.client.errors import TransportError
+from ferrule.client.pending import either
+from ferrule.core.call import Call, Notify
+from ferrule.wire import messages
+from ferrule.wire.errors import ProtocolError
+from ferrule.wire.messages import Json
+
+log = logging.getLogger("ferrule.client")
+
+_MOST_FAILURES = 20
+
+
+class Listening:
+    """`missed` is called after a gap, in which anything may have changed."""
+
+    def __init__(
+        self, connection: Connection, wanted: Json, notify: Notify, missed: Callable[[], None]
+    ) -> None:
+        self._connection = connection
+        self._wanted = wanted
+        self._notify = notify
+        self._missed = missed
+        self._failures = 0
+        self._agreed: asyncio.Future[Json] = asyncio.Future()
+        self._task = asyncio.create_task(self._run())
+
+    async def agreed(self) -> Json:
+        """What the server first acknowledged. Raises if it refused."""
+        await either(self._agreed, self._task)
+        if not self._agreed.done() and not self._task.cancelled():
+            self._task.result()
+        return self._agreed.result() if self._agreed.done() else {}
+
+    async def stop(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def _run(self) -> None:
+        connection = self._connection
+        while self._failures < _MOST_FAILURES and not connection.link.transport.failure:
+            params, capabilities = (
+                {"notifications": self._wanted},
+                connection.link.options.capabilities,
+            )
+            try:
+                await connection.handle(
+                    Call(messages.LISTEN, params, connection.revision, capabilities, self._hear)
+                )
+            except (TransportError, ProtocolError):
+                if not self._agreed.done():
+                    raise
+            if not self._agreed.done():
+                return
+            self._failures += 1
+            await asyncio.sleep(min(0.1 * 2**self._failures, 30))
+        log.warning("%s no longer sends notifications of changes", connection.label)
+
+    def _hear(self, method: str, params: Json) -> None:
+        if method != messages.ACKNOWLEDGED:
+            return self._notify(method, params)
+        self._failures = 0
+        if self._agreed.done():
+            self._missed()
+        else:
+            agreed = params.get("notifications")
+            self._agreed.set_result(agreed if isinstance(agreed, dict) else {})

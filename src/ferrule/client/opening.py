@@ -1,0 +1,169 @@
+"""Finding out which transport and era a server speaks."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
+
+from ferrule.client.connection import Connection
+from ferrule.client.errors import Silence, TransportError
+from ferrule.client.legacy import Legacy, no_common_revision
+from ferrule.client.link import Link, Options
+from ferrule.client.modern import Modern
+from ferrule.client.targets import Command, Remote, Resolved
+from ferrule.client.transports.base import Transport
+from ferrule.client.transports.child import Child
+from ferrule.client.transports.local import Local
+from ferrule.core.errors import SetupError, suggest
+from ferrule.wire import errors, revisions
+from ferrule.wire.errors import ProtocolError
+from ferrule.wire.revisions import MODERN
+
+if TYPE_CHECKING:
+    from ferrule.client.transports.http import Http
+
+# How long a server may ignore `server/discover` before it is taken for an old one.
+_PROBE_SECONDS = 5
+# What old servers answer over HTTP to a method that they do not know, or to a POST.
+_NOT_MODERN = (200, 202, 204, 400, 404, 405, 406, 415, 422, 500)
+_NOT_STREAMABLE = (400, 404, 405)
+
+
+async def connect(target: Resolved, options: Options) -> Connection:
+    pinned = options.revision
+    if pinned not in (None, *revisions.REVISIONS):
+        raise SetupError(
+            f"Unknown revision {pinned!r}.{suggest(str(pinned), revisions.REVISIONS)} "
+            f"Use one of {', '.join(revisions.REVISIONS)}."
+        )
+    if isinstance(target, Remote) and target.sse:
+        try:
+            return await _over_sse(target, options)
+        except TransportError as error:
+            if error.status not in _NOT_STREAMABLE:  # Settings often say "sse" of any HTTP server.
+                raise
+    try:
+        async with linked(transport_for(target, options), options) as link:
+            return await _negotiate(link)
+    except _DiedOnProbe:
+        async with linked(transport_for(target, options), options) as link:
+            return await _shake_hands(link, pinned)
+    except TransportError as error:
+        if isinstance(target, Remote) and error.status in _NOT_STREAMABLE and pinned != MODERN:
+            with contextlib.suppress(TransportError):  # The first error says more.
+                return await _over_sse(target, options)
+        raise
+
+
+def transport_for(target: Resolved, options: Options) -> Transport:
+    if isinstance(target, Remote):
+        return _http(target, options)
+    if isinstance(target, Command):
+        return Child(target, options.limits, options.trace)
+    return Local(target, options.limits, options.trace)
+
+
+@contextlib.asynccontextmanager
+async def linked(transport: Transport, options: Options) -> AsyncIterator[Link]:
+    """An open link, which is closed again only if the block fails."""
+    link = Link(transport, options)
+    try:
+        await link.open()
+        yield link
+    except BaseException:
+        await link.close()
+        raise
+
+
+class _DiedOnProbe(Exception):
+    """Some old stdio servers exit when their first message is not `initialize`."""
+
+
+def _http(target: Remote, options: Options) -> "Http":
+    from ferrule.client.transports.http import Http
+
+    return Http(target, options.auth, options.limits, options.trace)
+
+
+async def _over_sse(target: Remote, options: Options) -> Connection:
+    from ferrule.client.transports.http import Sse
+
+    async with linked(Sse(_http(target, options)), options) as link:
+        return await _shake_hands(link, options.revision)
+
+
+async def _negotiate(link: Link) -> Connection:
+    pinned = link.options.revision
+    if pinned in revisions.LEGACY:
+        return await _shake_hands(link, pinned)
+    try:
+        return await _discover(
+            link, None if pinned else min(_PROBE_SECONDS, link.options.timeout / 2)
+        )
+    except Silence:
+        if pinned:
+            raise
+        try:
+            return await _shake_hands(link, None)
+        except ProtocolError as refusal:
+            try:
+                return await _discover(link, None)  # It may be modern, and was only slow to start.
+            except (ProtocolError, Silence):
+                raise refusal from None
+    except ProtocolError as error:
+        if error.code in (errors.HEADER_MISMATCH, errors.MISSING_CAPABILITY):
+            raise
+        if error.code == errors.UNSUPPORTED_VERSION:
+            return await _by_offer(link, _supported(error))
+        if pinned:
+            raise no_common_revision(
+                link.transport.label, ["only older versions"], pinned
+            ) from error
+    except TransportError as error:
+        if error._kind == "exit" and not pinned:
+            raise _DiedOnProbe from None
+        if pinned or error.status not in _NOT_MODERN:
+            raise
+    return await _shake_hands(link, None)
+
+
+async def _discover(link: Link, timeout: float | None) -> Connection:
+    connection = Modern(link)
+    found = await connection.discover(timeout)
+    offered = found.get("supportedVersions")
+    if not isinstance(offered, list) or not isinstance(found.get("capabilities"), dict):
+        # Some old servers answer anything with an empty result.
+        raise ProtocolError(errors.METHOD_NOT_FOUND, "The reply to server/discover is not one.")
+    if MODERN not in offered:
+        raise ProtocolError(errors.UNSUPPORTED_VERSION, "Unsupported.", {"supported": offered})
+    connection.discovered = found
+    return connection
+
+
+async def _by_offer(link: Link, offered: list[object]) -> Connection:
+    """A modern refusal lists the server's versions, so there is nothing to guess."""
+    pinned = link.options.revision
+    common = [one for one in revisions.REVISIONS if one in offered and pinned in (None, one)]
+    if not common:
+        raise no_common_revision(link.transport.label, offered, pinned)
+    return await (_discover(link, None) if common[0] == MODERN else _shake_hands(link, common[0]))
+
+
+async def _shake_hands(link: Link, revision: str | None) -> Connection:
+    connection = Legacy(link, revision or revisions.NEWEST_LEGACY.name)
+    try:
+        await connection.initialize()
+    except ProtocolError as error:
+        offered, pinned = _supported(error), link.options.revision
+        if not offered or (MODERN in offered and not pinned):
+            raise
+        older = [one for one in revisions.LEGACY if one in offered and one < connection.revision]
+        if pinned or not older:
+            raise no_common_revision(link.transport.label, offered, pinned) from None
+        return await _shake_hands(link, older[0])
+    await connection.begin()
+    return connection
+
+
+def _supported(error: ProtocolError) -> list[object]:
+    offered = error.data.get("supported") if isinstance(error.data, dict) else None
+    return offered if isinstance(offered, list) else []

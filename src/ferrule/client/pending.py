@@ -1,0 +1,100 @@
+"""One request that awaits its reply, and the bound on that wait."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Any
+
+from ferrule.core.call import Call
+from ferrule.wire.messages import Id
+
+
+async def either(first: asyncio.Future[Any], second: asyncio.Future[Any]) -> None:
+    await asyncio.wait([first, second], return_when=asyncio.FIRST_COMPLETED)
+
+
+class Pending:
+    """A context manager that, like `asyncio.timeout`, can end its block from outside."""
+
+    def __init__(
+        self,
+        id: Id,
+        call: Call | None,
+        timeout: float,
+        ceiling: float,
+        overdue: Callable[[float, bool], BaseException],
+    ) -> None:
+        self.id = id
+        self.call = call
+        # The Mcp-Session-Id that came with the reply.
+        self.session: str | None = None
+        self._timeout = timeout
+        self._ceiling = max(ceiling, timeout)
+        self._overdue = overdue
+        self._loop = asyncio.get_running_loop()
+        self._began = self._heard = self._loop.time()
+        self._pauses = 0
+        self._pauses_left = 100
+        self._error: BaseException | None = None
+        self._cancelled = False
+
+    def __enter__(self) -> "Pending":
+        self._task = asyncio.current_task()
+        assert self._task
+        self._cancelling = self._task.cancelling()
+        self._timer = self._loop.call_later(min(self._timeout, 3600), self._check)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self._timer.cancel()
+        task, self._task = self._task, None
+        if task and self._cancelled and task.uncancel() > self._cancelling:
+            return  # The caller was cancelled as well, and that comes first.
+        if self._error and (self._cancelled or kind is not asyncio.CancelledError):
+            raise self._error from self._error.__cause__
+
+    def extend(self) -> None:
+        self._heard = self._loop.time()
+
+    def lift(self) -> None:
+        """An acknowledged subscription may stay quiet for ever."""
+        self._timer.cancel()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time that a person spends on a question or a login is not the server's."""
+        self._pauses_left -= 1
+        if self._pauses_left < 0:
+            yield  # A server that asks without end must still run out of time.
+            return
+        self._pauses += 1
+        since = self._loop.time()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self.extend()
+            self._began = min(self._heard, self._began + self._heard - since)
+
+    def abort(self, error: BaseException) -> None:
+        if not self._error:
+            self._error = error
+            self._loop.call_soon(self._cancel)
+
+    def _cancel(self) -> None:
+        if self._task:
+            self._cancelled = self._task.cancel()
+
+    def _check(self) -> None:
+        now = self._loop.time()
+        quiet, total = self._heard + self._timeout, self._began + self._ceiling
+        due = now + self._timeout if self._pauses else min(quiet, total)
+        if due > now:
+            self._timer = self._loop.call_later(min(due - now, 3600), self._check)
+        elif quiet <= total:
+            self.abort(self._overdue(self._timeout, False))
+        else:
+            self.abort(self._overdue(self._ceiling, True))

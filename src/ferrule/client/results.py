@@ -1,0 +1,77 @@
+"""What a server sends, as dicts that can also be read by attribute."""
+
+import contextlib
+import re
+from typing import Any
+
+import msgspec
+
+# Fields that a server may leave out. Any other missing name is taken for a typing mistake.
+_OPTIONAL = frozenset(
+    """annotations arguments blob description icons logger meta mime_type mode output_schema
+    requested_schema required size structured_content system_prompt temperature text title url
+    """.split()
+)
+
+
+class Item(dict[str, Any]):
+    """A protocol object, whole. `tool.input_schema` reads `tool["inputSchema"]`."""
+
+    def __getattr__(self, name: str) -> Any:
+        key = (
+            "_meta"
+            if name == "meta"
+            else re.sub(r"(?<=.)_(.)", lambda found: found[1].upper(), name)
+        )
+        if key in self:
+            return _wrapped(self[key])
+        if name in _OPTIONAL:
+            return None
+        raise AttributeError(f"No field {name!r}. The fields are: {', '.join(self)}.")
+
+
+class Result(Item):
+    """The result of a tool, a resource or a prompt."""
+
+    @property
+    def content(self) -> list[Item]:
+        """A tool's blocks, a resource's parts, or the blocks of a prompt's messages."""
+        found = self.get("content") or self.get("contents")
+        found = found or [message.get("content") for message in _items(self.get("messages"))]
+        return _items(found)
+
+    @property
+    def text(self) -> str:
+        """All the text of `content`, a block to a line."""
+        parts = [block.get("resource", block) for block in self.content]
+        return "\n".join(
+            part["text"] for part in _items(parts) if isinstance(part.get("text"), str)
+        )
+
+    @property
+    def data(self) -> Any:
+        """The structured content, or None. A value that is not an object is unwrapped."""
+        data = self.get("structuredContent")
+        if not isinstance(data, dict) or data.keys() != {"result"}:
+            return data
+        # Servers send a number or list as {"result": ...}. The text shows if that was a real key.
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            if msgspec.json.decode(self.text) == data:
+                return data
+        return data["result"]
+
+    @property
+    def is_error(self) -> bool:
+        return self.get("isError") is True
+
+
+def _items(values: Any) -> list[Item]:
+    return (
+        [Item(one) for one in values if isinstance(one, dict)] if isinstance(values, list) else []
+    )
+
+
+def _wrapped(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_wrapped(one) for one in value]
+    return Item(value) if isinstance(value, dict) else value

@@ -1,0 +1,44 @@
+"""A record of what crosses the wire, with timing and without secrets."""
+
+import time
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from ferrule.core import redaction
+from ferrule.wire import messages
+from ferrule.wire.errors import ProtocolError
+from ferrule.wire.messages import Json
+
+Side = Literal["client", "server"]
+
+_LONGEST_TEXT = 2000
+_MOST_OPEN = 10_000
+
+
+class Trace:
+    """Each record has `time`, `from`, and one of `message`, `text`, `stderr` or `http`."""
+
+    def __init__(self, sink: Callable[[Json], object]) -> None:
+        self._sink = sink
+        self._began: dict[tuple[bool, Any], float] = {}
+
+    def data(self, side: Side, data: bytes) -> None:
+        try:
+            message = messages.decode(data, 200)
+        except ProtocolError:
+            return self.note(side, text=data[:_LONGEST_TEXT].decode(errors="replace"))
+        timing = {}
+        if isinstance(message, dict) and isinstance(id := message.get("id"), int | str):
+            if "method" in message and len(self._began) < _MOST_OPEN:
+                self._began[side == "client", id] = time.perf_counter()
+            elif began := self._began.pop((side != "client", id), None):
+                timing["elapsed_ms"] = round((time.perf_counter() - began) * 1000, 2)
+        self.note(side, **timing, message=redaction.value(message))
+
+    def http(self, side: Side, line: str, headers: Iterable[tuple[str, str]]) -> None:
+        self.note(side, http=line, headers=redaction.headers(headers))
+
+    def note(self, side: Side, **fields: Any) -> None:
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        self._sink({"time": now, "from": side, **fields})

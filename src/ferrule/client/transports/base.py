@@ -1,0 +1,129 @@
+"""What every transport offers, and what those with one two-way channel share."""
+
+import abc
+import asyncio
+from collections.abc import Callable
+
+from ferrule.client.errors import TransportError, closed
+from ferrule.client.pending import Pending
+from ferrule.client.trace import Trace
+from ferrule.core.limits import Limits
+from ferrule.wire import messages
+from ferrule.wire.errors import ProtocolError, brief
+from ferrule.wire.messages import Json, Malformed, Message, Notification, Request, Response
+
+Reply = Json | ProtocolError
+# Takes what the server sends of its own accord, and the request on whose stream it came.
+Hear = Callable[[Request | Notification, Pending | None], None]
+
+
+class Transport(abc.ABC):
+    # Names the server in errors. Holds no secret.
+    label: str
+    # Whether each request has a stream of its own, and so headers.
+    streams = False
+
+    def __init__(self, limits: Limits, trace: Trace | None) -> None:
+        self.limits = limits
+        self.trace = trace
+        self.hear: Hear = lambda message, pending: None
+        # Set once the transport can carry nothing more.
+        self.failure: TransportError | None = None
+
+    @abc.abstractmethod
+    async def open(self, pending: Pending) -> None: ...
+
+    @abc.abstractmethod
+    async def request(self, data: bytes, headers: dict[str, str], pending: Pending) -> Reply: ...
+
+    @abc.abstractmethod
+    async def send(self, data: bytes, headers: dict[str, str], pending: Pending) -> None:
+        """Send a message that has no reply."""
+
+    @abc.abstractmethod
+    async def close(self) -> None: ...
+
+    def clues(self) -> str:
+        """What else is known that may explain a silence."""
+        return ""
+
+    def parse(self, data: bytes) -> list[Message]:
+        """Raises ProtocolError for what is not JSON."""
+        if self.trace:
+            self.trace.data("server", data)
+        value = messages.decode(data, self.limits.nesting)
+        return (
+            [messages.parse(one) for one in value]
+            if type(value) is list
+            else [messages.parse(value)]
+        )
+
+    def too_large(self) -> TransportError:
+        return TransportError(
+            f"{self.label} sent a message of over {self.limits.message_bytes} bytes. "
+            "Ask for less, or raise limits.message_bytes."
+        )
+
+
+class Channel(Transport):
+    """Replies come on one shared stream, and find their request by id."""
+
+    def __init__(self, limits: Limits, trace: Trace | None) -> None:
+        super().__init__(limits, trace)
+        self.junk: bytes | None = None
+        self._waiting: dict[messages.Id | None, asyncio.Future[Reply | TransportError]] = {}
+
+    async def request(self, data: bytes, headers: dict[str, str], pending: Pending) -> Reply:
+        waiting = self._waiting[pending.id] = asyncio.get_running_loop().create_future()
+        try:
+            await self.send(data, headers, pending)
+            reply: Reply | TransportError = await waiting
+        finally:
+            del self._waiting[pending.id]
+        if isinstance(reply, TransportError):
+            raise TransportError(str(reply), kind=reply._kind)  # Each caller gets its own.
+        return reply
+
+    async def send(self, data: bytes, headers: dict[str, str], pending: Pending) -> None:
+        if self.failure:
+            raise TransportError(str(self.failure), kind=self.failure._kind, may_have_run=False)
+        await self.write(data, pending)
+
+    @abc.abstractmethod
+    async def write(self, data: bytes, pending: Pending) -> None: ...
+
+    async def close(self) -> None:
+        self.fail(closed(may_have_run=True))
+
+    def clues(self) -> str:
+        if self.junk is None:
+            return ""
+        sample = brief(self.junk.decode(errors="replace"))
+        return f" It wrote something that is not JSON-RPC: {sample}."
+
+    def receive(self, data: bytes) -> None:
+        try:
+            found = self.parse(data)
+        except ProtocolError as error:
+            found = [Malformed(None, error)]
+        for message in found:
+            if isinstance(message, Response):
+                # An error with no id can only be placed when one request is waiting.
+                alone = message.id is None and len(self._waiting) == 1
+                self._settle(next(iter(self._waiting)) if alone else message.id, message.outcome)
+            elif isinstance(message, Malformed):
+                self.junk = self.junk or data[:200]
+            else:
+                self.hear(message, None)
+
+    def fail(self, error: TransportError) -> None:
+        self.failure = self.failure or error
+        self.fail_waiting(error)
+
+    def fail_waiting(self, error: TransportError) -> None:
+        for id in self._waiting:
+            self._settle(id, error)
+
+    def _settle(self, id: messages.Id | None, reply: Reply | TransportError) -> None:
+        if (waiting := self._waiting.get(id)) and not waiting.done():
+            waiting.set_result(reply)

@@ -1,0 +1,149 @@
+"""A server that runs as a child process, over stdio."""
+
+import asyncio
+import logging
+import os
+import shutil
+import signal
+from pathlib import Path
+from typing import cast
+
+from ferrule.client.errors import TransportError
+from ferrule.client.pending import Pending
+from ferrule.client.targets import Command
+from ferrule.client.trace import Trace
+from ferrule.client.transports.base import Channel
+from ferrule.core import processes
+from ferrule.core.limits import Limits
+from ferrule.wire.framing import Lines
+
+log = logging.getLogger("ferrule.client")
+
+_STDERR_KEPT = 2000
+_GRACE_SECONDS = 2
+
+
+class Child(Channel, asyncio.SubprocessProtocol):
+    def __init__(self, command: Command, limits: Limits, trace: Trace | None) -> None:
+        super().__init__(limits, trace)
+        self.label = f"The server {Path(command.argv[0]).name!r}"  # Arguments may hold secrets.
+        self._command = command
+        self._lines = Lines(limits.message_bytes)
+        self._stderr = b""
+        self._unsent: list[bytes] = []
+        self._process: asyncio.SubprocessTransport | None = None
+        self._exited = asyncio.Event()
+        self._open_pipes = {1, 2}
+
+    async def open(self, pending: Pending) -> None:
+        command, self._loop = self._command, asyncio.get_running_loop()
+        env = {**os.environ, **command.env}
+        program, *arguments = command.argv
+        # Windows finds npx.cmd only by its whole name.
+        found = program if os.path.dirname(program) else shutil.which(program, path=env.get("PATH"))
+        try:
+            await self._loop.subprocess_exec(
+                lambda: self,
+                found or program,
+                *arguments,
+                env=env,
+                cwd=command.cwd,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            missing = command.cwd and not os.path.isdir(command.cwd)
+            cause = (
+                f"the folder {command.cwd} does not exist"
+                if missing
+                else getattr(error, "strerror", error)
+            )
+            raise TransportError(
+                f"Cannot start {program!r}: {cause}. Install the program, or give its full path.",
+                kind="reach",
+                may_have_run=False,
+            ) from None
+
+    async def write(self, data: bytes, pending: Pending) -> None:
+        if self.trace:
+            self.trace.data("client", data)
+        if self._stdin.get_write_buffer_size() > self.limits.queued_bytes:
+            raise TransportError(
+                f"{self.label} has stopped reading its input. Restart it.",
+                kind="silence",
+                may_have_run=False,
+            )
+        if not self._unsent:
+            self._loop.call_soon(self._flush)
+        self._unsent.append(data)
+
+    async def close(self) -> None:
+        await super().close()
+        if not (process := self._process):
+            return
+        self._flush()
+        self._stdin.close()
+        try:
+            if not await self._exits_in_time():
+                processes.signal_tree(process.get_pid(), signal.SIGTERM)
+                await self._exits_in_time()
+        finally:
+            # Also after a clean exit: npx and uvx may leave the real server behind.
+            processes.signal_tree(process.get_pid(), processes.KILL)
+            await self._exits_in_time()
+            process.close()
+
+    def clues(self) -> str:
+        tail = self._stderr.decode(errors="replace").strip()
+        return super().clues() + (f" Its stderr ends with:\n{tail}" if tail else "")
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._stderr = (self._stderr + data)[-_STDERR_KEPT:]
+            log.debug("%s wrote to stderr: %r", self.label, data)
+            if self.trace:
+                self.trace.note("server", stderr=data.decode(errors="replace"))
+            return
+        for line in self._lines.feed(data):
+            if line is None:
+                self.fail_waiting(self.too_large())
+            else:
+                self.receive(line)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._open_pipes.discard(fd)
+        if fd == 1:
+            self.pipe_data_received(1, b"\n")
+        if fd != 2 or self._exited.is_set():
+            self._going()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self._going()
+
+    def _going(self) -> None:
+        # The exit status and the last output arrive in any order, and a grandchild may hold a pipe.
+        complete = self._exited.is_set() and not self._open_pipes
+        self._loop.call_later(0 if complete else 0.5, self._gone)
+
+    def _gone(self) -> None:
+        status = self._process.get_returncode() if self._process else None
+        if status is None:
+            what = "closed its stdin or stdout"
+        else:
+            what = f"exited with code {status}" + (f" (signal {-status})" if status < 0 else "")
+        self.fail(TransportError(f"{self.label} {what}.{self.clues()}", kind="exit"))
+
+    def _flush(self) -> None:
+        if self._unsent and not self._stdin.is_closing():
+            self._stdin.write(b"\n".join([*self._unsent, b""]))
+        self._unsent.clear()
+
+    async def _exits_in_time(self) -> bool:
+        try:
+            return await asyncio.wait_for(self._exited.wait(), _GRACE_SECONDS)
+        except TimeoutError:
+            return False

@@ -1,0 +1,296 @@
+"""Streamable HTTP, and the 2024 transport that came before it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from ferrule.client.auth.options import Auth
+from ferrule.client.auth.tokens import Tokens
+from ferrule.client.errors import TransportError
+from ferrule.client.pending import Pending, either
+from ferrule.client.targets import Remote
+from ferrule.client.trace import Trace
+from ferrule.client.transports import web
+from ferrule.client.transports.base import Channel, Reply, Transport
+from ferrule.core.errors import SetupError
+from ferrule.core.limits import Limits
+from ferrule.wire import errors
+from ferrule.wire.errors import ProtocolError
+from ferrule.wire.framing import Events
+from ferrule.wire.messages import Malformed, Response
+
+_EVENTS = "text/event-stream"
+_POST = {"Content-Type": "application/json", "Accept": f"application/json, {_EVENTS}"}
+_GET = {"Accept": _EVENTS}
+_MODERN_ERRORS = (errors.HEADER_MISMATCH, errors.MISSING_CAPABILITY, errors.UNSUPPORTED_VERSION)
+# Attempts at one request, over redirects and new tokens.
+_MOST_ATTEMPTS = 6
+_MOST_FRUITLESS_RESUMPTIONS = 5
+
+
+class Http(Transport):
+    streams = True
+
+    def __init__(
+        self, remote: Remote, auth: Auth | None, limits: Limits, trace: Trace | None
+    ) -> None:
+        super().__init__(limits, trace)
+        self.url = web.parse_url(remote.url)
+        self.label = web.shown(self.url)
+        self._headers = {name.title(): value for name, value in remote.headers.items()}
+        if isinstance(auth, str):
+            self._headers["Authorization"] = f"Bearer {auth.strip().removeprefix('Bearer ')}"
+        for name, value in self._headers.items():
+            if not (name + value).isprintable():
+                raise SetupError(f"The header {name!r} holds a line break or control character.")
+        self._web = web.Web(trace)
+        self._tokens = (
+            None if auth is None or isinstance(auth, str) else Tokens(auth, self.url, self._web)
+        )
+
+    async def open(self, pending: Pending) -> None:
+        pass
+
+    async def close(self) -> None:
+        await self._web.close()
+
+    async def request(self, data: bytes, headers: dict[str, str], pending: Pending) -> Reply:
+        async with await self.exchange("POST", _POST | headers, data, pending) as response:
+            pending.session = response.headers.get("Mcp-Session-Id")
+            if response.status != 200 or not _is_stream(response):
+                return await self._whole(response, pending, "Mcp-Session-Id" in headers)
+            events = Events(self.limits.message_bytes)
+            reply = await self._follow(response, events, pending)
+        if reply is None and events.last_id and "Mcp-Method" not in headers:
+            session = {"Mcp-Session-Id": pending.session} if pending.session else {}
+            reply = await self._resume(headers | session, events, pending)
+        if reply is None:
+            raise TransportError(
+                f"{self.label} closed the stream before it answered, so the request may have run. "
+                "Check the server's log, and any proxy's timeout."
+            )
+        return reply
+
+    async def send(self, data: bytes, headers: dict[str, str], pending: Pending) -> None:
+        await self.post(self.url, data, headers, pending)
+
+    async def post(
+        self, url: web.URL, data: bytes, headers: dict[str, str], pending: Pending
+    ) -> None:
+        async with await self.exchange("POST", _POST | headers, data, pending, url) as response:
+            if response.status >= 300:
+                raise await self._refusal(response)
+
+    async def delete(self, headers: dict[str, str], pending: Pending) -> None:
+        (await self.exchange("DELETE", headers, None, pending, log_in=False)).release()
+
+    async def get(
+        self, headers: dict[str, str], pending: Pending, last_id: str = ""
+    ) -> web.Response:
+        resumed = {"Last-Event-ID": last_id} if last_id else {}
+        response = await self.exchange("GET", _GET | headers | resumed, None, pending)
+        if response.status == 200 and _is_stream(response):
+            return response
+        async with response:
+            raise await self._refusal(response)
+
+    async def listen(
+        self, headers: dict[str, str], events: Events, pending: Pending, opened: Callable[[], None]
+    ) -> None:
+        """Pass on what a session's GET stream brings, until it ends."""
+        async with await self.get(headers, pending, events.last_id) as response:
+            opened()
+            await self._follow(response, events, None)
+
+    async def exchange(
+        self,
+        method: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        pending: Pending,
+        url: web.URL | None = None,
+        log_in: bool = True,
+    ) -> web.Response:
+        """A response, after following redirects within the origin and meeting challenges."""
+        url, tokens, tried = url or self.url, self._tokens, set[str]()
+        for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+            token = tokens.current if tokens else None
+            sent = headers | self._headers | (tokens.headers(method, url) if tokens else {})
+            if self.trace:
+                self._web.note(method, url, sent)
+                if body:
+                    self.trace.data("client", body)
+            response = await self._web.open(method, url, sent, body)
+            if response.status < 300 or not attempts_left:
+                break
+            if response.status in (307, 308) and (moved := _same_origin(url, response)):
+                self.url, url = moved if url == self.url else self.url, moved
+            elif response.status in (401, 403) and tokens and log_in:
+                try:
+                    with pending.paused():
+                        if not await tokens.meet(response, token, tried):
+                            break
+                except BaseException:
+                    response.close()
+                    raise
+            else:
+                break
+            response.release()
+        return response
+
+    async def _whole(self, response: web.Response, pending: Pending, in_session: bool) -> Reply:
+        body, answer = await self._read(response, pending)
+        status, said = response.status, answer.outcome if answer else None
+        if isinstance(said, ProtocolError):
+            ours = answer and answer.id == pending.id
+            session_lost = in_session and status in (400, 404)
+            if status == 200 or said.code in _MODERN_ERRORS:
+                return said
+            if ours and status in (400, 404, 500) and not session_lost:
+                return said
+            raise web.refusal(response, body, said)
+        if said is not None and status < 300:
+            return said
+        raise web.refusal(response, body, None)
+
+    async def _refusal(self, response: web.Response) -> TransportError:
+        body, answer = await self._read(response, None)
+        said = answer.outcome if answer and isinstance(answer.outcome, ProtocolError) else None
+        return web.refusal(response, body, said)
+
+    async def _read(
+        self, response: web.Response, pending: Pending | None
+    ) -> tuple[bytes, Response | None]:
+        body = b"" if _is_stream(response) else await web.read(response, self.limits.message_bytes)
+        if len(body) > self.limits.message_bytes:
+            raise self.too_large()
+        return body, self._take(body, pending) if body else None
+
+    def _take(self, data: bytes, pending: Pending | None) -> Response | None:
+        """Pass on what `data` holds, and return the reply if that is among it."""
+        try:
+            found = self.parse(data)
+        except ProtocolError:
+            return None
+        reply = None
+        for message in found:
+            if isinstance(message, Response):
+                # Servers put any id on an error that they raise before reading the request.
+                if isinstance(message.outcome, ProtocolError) or (
+                    pending and message.id == pending.id
+                ):
+                    reply = message
+            elif not isinstance(message, Malformed):
+                self.hear(message, pending)
+        return reply
+
+    async def _follow(
+        self, response: web.Response, events: Events, pending: Pending | None
+    ) -> Reply | None:
+        """The reply, or None if the stream ends without one."""
+        events.restart()
+        while chunk := await _next_chunk(response):
+            for event in events.feed(chunk):
+                if event is None:
+                    raise self.too_large()
+                if (
+                    event.name == "message"
+                    and (reply := self._take(event.data, pending))
+                    and pending
+                ):
+                    return reply.outcome
+        return None
+
+    async def _resume(
+        self, headers: dict[str, str], events: Events, pending: Pending
+    ) -> Reply | None:
+        fruitless = 0
+        while fruitless < _MOST_FRUITLESS_RESUMPTIONS:
+            await asyncio.sleep(events.retry)
+            try:
+                response = await self.get(headers, pending, events.last_id)
+            except TransportError as error:
+                if error.status and error.status < 500:
+                    break
+                fruitless += 1
+                continue
+            async with response:  # A server may make us poll for as long as the timeout allows.
+                if (reply := await self._follow(response, events, pending)) is not None:
+                    return reply
+        return None
+
+
+class Sse(Channel):
+    """The 2024 transport: one event stream in, and POSTs out to the URL that it names."""
+
+    def __init__(self, http: Http) -> None:
+        super().__init__(http.limits, http.trace)
+        self.label = http.label
+        self._http = http
+        self._reader: asyncio.Task[None] | None = None
+        self._endpoint: asyncio.Future[web.URL] = asyncio.Future()
+
+    async def open(self, pending: Pending) -> None:
+        self._reader = asyncio.create_task(self._read(await self._http.get({}, pending)))
+        await either(self._endpoint, self._reader)
+        if self.failure:
+            raise self.failure
+
+    async def write(self, data: bytes, pending: Pending) -> None:
+        await self._http.post(self._endpoint.result(), data, {}, pending)
+
+    async def close(self) -> None:
+        await super().close()
+        if self._reader:
+            self._reader.cancel()
+            await asyncio.wait([self._reader])
+        await self._http.close()
+
+    async def _read(self, response: web.Response) -> None:
+        events = Events(self.limits.message_bytes)
+        events.restart()
+        async with response:
+            while not self.failure and (chunk := await _next_chunk(response)):
+                for event in events.feed(chunk):
+                    if event is None:
+                        self.fail(self.too_large())
+                    elif event.name == "message":
+                        self.receive(event.data)
+                    elif event.name == "endpoint" and not self._endpoint.done():
+                        self._learn(event.data.decode(errors="replace").strip())
+        self.fail(
+            TransportError(f"{self.label} closed its event stream. Connect again.", kind="exit")
+        )
+
+    def _learn(self, location: str) -> None:
+        if endpoint := _within(self._http.url, location):
+            self._endpoint.set_result(endpoint)
+        else:
+            self.fail(
+                TransportError(
+                    f"{self.label} wants its messages sent to another origin, which would give the "
+                    "credentials away. Have it name a relative endpoint."
+                )
+            )
+
+
+async def _next_chunk(response: web.Response) -> bytes:
+    """Empty at the stream's end, whether that was clean or not."""
+    with contextlib.suppress(TransportError), web.failures(response.url):
+        return await response.content.readany()
+    return b""
+
+
+def _is_stream(response: web.Response) -> bool:
+    return response.headers.get("Content-Type", "").lower().startswith(_EVENTS)
+
+
+def _same_origin(url: web.URL, response: web.Response) -> web.URL | None:
+    return _within(url, response.headers["Location"]) if "Location" in response.headers else None
+
+
+def _within(url: web.URL, location: str) -> web.URL | None:
+    with contextlib.suppress(ValueError):
+        if (joined := url.join(web.URL(location))).origin() == url.origin():
+            return joined
+    return None

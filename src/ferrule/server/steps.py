@@ -1,0 +1,126 @@
+"""Running a function once, and giving its recorded result to later runs."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import contextvars
+import functools
+import inspect
+import math
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import pydantic_core
+from pydantic import PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter
+
+from ferrule.core.journal import Journal
+from ferrule.server import schemas
+
+# The step that is running in this task or thread, and whose it is.
+_inside: contextvars.ContextVar[tuple["Steps | None", str]] = contextvars.ContextVar(
+    "step", default=(None, "")
+)
+
+
+class Steps:
+    """The steps of one run of a handler."""
+
+    def __init__(self, journal: Journal, loop: asyncio.AbstractEventLoop, loop_thread: int) -> None:
+        self._journal = journal
+        self._loop = loop
+        self._loop_thread = loop_thread
+        self._tasks: list[asyncio.Future[None]] = []
+        self._in_threads: list[concurrent.futures.Future[None]] = []
+
+    @property
+    def enclosing(self) -> str:
+        """The key of the step that the caller is in, if any."""
+        owner, key = _inside.get()
+        return key if owner is self else ""
+
+    def run(self, name: str, fn: Callable[..., Any], call: Callable[[], Any]) -> Any:
+        on_loop = threading.get_ident() == self._loop_thread
+        flow = asyncio.current_task() if on_loop else threading.current_thread()
+        key = self._journal.begin_step(f"{self.enclosing}/{name}".removeprefix("/"), flow)
+        if entry := self._journal.steps.get(key):
+            return (
+                self._finish(key, fn, None)
+                if on_loop and entry["async"]
+                else self._recorded(key, fn)
+            )
+        done: concurrent.futures.Future[None] = concurrent.futures.Future()
+        done.set_running_or_notify_cancel()
+        self._in_threads += [] if on_loop else [done]
+        token = _inside.set((self, key))
+        try:
+            value = call()
+            if not inspect.isawaitable(value):
+                self._record(key, value, was_async=False)
+                return self._recorded(key, fn)
+            finishing = self._finish(key, fn, value)
+            return (
+                finishing
+                if on_loop
+                else asyncio.run_coroutine_threadsafe(finishing, self._loop).result()
+            )
+        finally:
+            _inside.reset(token)
+            done.set_result(None)
+
+    async def settle(self) -> None:
+        """Let the steps that are under way finish, so that the next run need not repeat them."""
+        await asyncio.gather(
+            *self._tasks, *map(asyncio.wrap_future, self._in_threads), return_exceptions=True
+        )
+
+    def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _finish(
+        self, key: str, fn: Callable[..., Any], pending: Awaitable[Any] | None
+    ) -> Any:
+        async def record(pending: Awaitable[Any]) -> None:
+            _inside.set((self, key))
+            self._record(key, await pending, was_async=True)
+
+        if pending is not None:
+            # Shielded: a sibling task's question must not cut a step off halfway.
+            self._tasks.append(asyncio.ensure_future(record(pending)))
+            await asyncio.shield(self._tasks[-1])
+        return self._recorded(key, fn)
+
+    def _record(self, key: str, value: Any, was_async: bool) -> None:
+        try:
+            _refuse_lossy(_adapter(Any).dump_python(value))
+            plain = pydantic_core.to_jsonable_python(value, by_alias=False, round_trip=True)
+        except ValueError as error:
+            raise TypeError(
+                f"The step {key!r} ran, but its result cannot be recorded: {error}"
+            ) from None
+        self._journal.steps[key] = {"value": plain, "async": was_async}
+
+    def _recorded(self, key: str, fn: Callable[..., Any]) -> Any:
+        data = pydantic_core.to_json(self._journal.steps[key]["value"])
+        # An absent, unreadable or untrue annotation leaves the JSON form, alike in every run.
+        with contextlib.suppress(NameError, TypeError, ValueError, PydanticUserError):
+            returns = inspect.signature(fn, eval_str=True).return_annotation
+            if returns is not inspect.Signature.empty:
+                return _adapter(returns).validate_json(data, by_name=True)
+        return pydantic_core.from_json(data)
+
+
+def _refuse_lossy(value: Any) -> None:
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, dict) else value:
+            _refuse_lossy(item)
+    elif isinstance(value, bytes | bytearray | Secret | SecretStr | SecretBytes):
+        raise ValueError(f"JSON would change a {type(value).__name__}; return it as text.")
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"JSON has no {value}; return it as text.")
+
+
+@functools.lru_cache(maxsize=256)
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return schemas.adapter_for(annotation)
