@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import sys
 
 import pytest
 
@@ -9,7 +11,7 @@ import ferrule
 from ferrule.app import config
 
 from support.peers import StdioPeer, accept, text
-from support.processes import DEMO, ROOT, program, run, serve_http, serve_stdio
+from support.processes import DEMO, FERRULE, ROOT, program, run, serve_http, serve_stdio
 
 PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
 
@@ -49,6 +51,20 @@ def test_the_curl_walk_prints_what_its_page_shows():
     with serve_http(DEMO) as process:
         done = run(program("sh"), "-ec", script.replace("http://127.0.0.1:8000/mcp", process.url))
     assert re.fullmatch(re.escape(shown).replace(r"\.\.\.", ".*"), done.stdout), done
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_console_sessions_print_what_they_show(page):
+    for session in (code for language, code in blocks(page) if language == "console"):
+        for command, shown in re.findall(
+            r"^\$ ferrule (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE
+        ):
+            assert run(*FERRULE, *shlex.split(command), cwd=ROOT).stdout == shown
+
+
+def test_the_client_example():
+    shown = run(sys.executable, ROOT / "examples/orders/client.py").stdout
+    assert shown.startswith("['find_orders', 'refund']\nRefund 12.50?\nRefunded o-1")
 
 
 def test_the_demos_settings_point_at_the_demo():
