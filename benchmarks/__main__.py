@@ -3,7 +3,7 @@ import importlib
 import os
 import platform
 
-SUITES = ["serving", "clients"]
+SUITES = ["serving", "clients", "tasks"]
 
 parser = argparse.ArgumentParser(prog="python dev.py bench")
 parser.add_argument(

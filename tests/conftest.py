@@ -5,6 +5,7 @@ import pytest
 
 from support.peers import LEGACY, MODERN, HttpPeer, SsePeer, StdioPeer
 from support.processes import SERVERS, serve_http, serve_stdio
+from support.services import Redis
 
 
 def pytest_addoption(parser):
@@ -69,3 +70,15 @@ def peer(request, http_server):
     with peer:
         yield peer
     assert peer.strays == []
+
+
+@pytest.fixture
+def redis(tmp_path):
+    with Redis(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_url(request, tmp_path):
+    is_file = request.param == "sqlite"
+    return f"sqlite:///{tmp_path}/state.db" if is_file else request.getfixturevalue("redis").url

@@ -24,7 +24,8 @@ def test_the_public_names():
     assert " ".join(ferrule.__all__) == (
         "Audio Call Caller Client ClientCredentials Context Declined EnterpriseIdentity Finished "
         "Handler Image Item Limits Message NeedsInput OAuth Outcome ProtocolError Resource "
-        "ResourceLink Result Server SetupError ToolError ToolResult TransportError WorkloadIdentity"
+        "ResourceLink Result Server SetupError Started ToolError ToolResult TransportError "
+        "WorkloadIdentity"
     )
     assert all(getattr(ferrule, name) for name in ferrule.__all__)
 
@@ -33,7 +34,9 @@ def test_the_public_names():
 def test_snippets_come_from_the_examples_and_links_lead_somewhere(page):
     examples = [file.read_text("utf-8") for file in ROOT.glob("examples/*/*") if file.is_file()]
     for language, code in blocks(page):
-        assert language != "python" or any(code in example for example in examples), code
+        assert language not in ("python", "nginx") or any(
+            code in example for example in examples
+        ), code
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / link).exists(), link
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ferrule.core.call import Handler as Handler
     from ferrule.core.call import NeedsInput as NeedsInput
     from ferrule.core.call import Outcome as Outcome
+    from ferrule.core.call import Started as Started
     from ferrule.core.errors import Declined as Declined
     from ferrule.core.errors import SetupError as SetupError
     from ferrule.core.errors import ToolError as ToolError
@@ -44,7 +45,7 @@ _HOMES = {
         "client.client": "Client",
         "client.errors": "TransportError",
         "client.results": "Item Result",
-        "core.call": "Call Caller Finished Handler NeedsInput Outcome",
+        "core.call": "Call Caller Finished Handler NeedsInput Outcome Started",
         "core.errors": "Declined SetupError ToolError",
         "core.limits": "Limits",
         "server.content": "Audio Image Message Resource ResourceLink ToolResult",

@@ -106,6 +106,13 @@ def test_install_loses_nothing(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mcp.json", "real.json"]
 
 
+@pytest.mark.parametrize("target", [DEMO / "settings.json", "no-such-program -y x"])
+def test_install_refuses_what_would_not_work(tmp_path, target):
+    file = tmp_path / "mcp.json"
+    assert run(*FERRULE, "install", "cursor", target, "--name", "n", "--file", file).returncode == 2
+    assert not file.exists()
+
+
 def test_putting_a_member_changes_that_member_alone():
     chance = random.Random(1)
 

@@ -155,6 +155,7 @@ def endless(chunk):
     [
         (on("tools/call", "silence"), "did not answer tools/call"),
         (on("tools/call", "hang up"), "broke"),
+        (on("tools/call", {"result": {"content": "\ud83d"}}), "cannot be read"),
         (on("tools/call", (200, STREAM, b": nothing\n\n")), "closed the stream"),
         (on("tools/call", (200, {}, b"{")), "no JSON-RPC reply"),
         (on("tools/call", (200, {}, b" " * 200_000)), "limits.message_bytes"),
@@ -291,7 +292,10 @@ async def test_a_trace_shows_headers_and_timing_but_no_secret():
             fake.url, auth="hunter2", headers={"X-Api-Key": "hunter2"}, trace=records.append
         ) as client:
             await client.list_tools()
-            await client.call_tool("hello", {"user": "li", "db": {"Password": "hunter2"}})
+            await client.call_tool(
+                "hello",
+                {"user": "li", "db": {"Password": "hunter2"}, "copy": '{"token": "hunter2"}'},
+            )
     assert fake.requests[0].headers["Authorization"] == "Bearer hunter2"
     text = json.dumps(records)
     assert "hunter2" not in text
@@ -303,3 +307,39 @@ async def test_a_trace_shows_headers_and_timing_but_no_secret():
         json.dumps(schema),
     ):
         assert shown in text
+
+
+@pytest.mark.parametrize("status", [400, 404])
+async def test_a_tools_own_refusal_is_not_taken_for_a_lost_session(status):
+    with Fake(
+        on("tools/call", (status, {}, error(1, "The checkout session would not close.")))
+    ) as fake:
+        with pytest.raises(ProtocolError, match="checkout"):
+            await hello(fake.url)
+        assert fake.methods.count("tools/call") == 1
+
+
+async def test_a_failure_after_the_first_round_may_have_run():
+    def quirk(request):
+        if "requestState" in request.params:
+            return 401, {}, b""
+        asking = {"result": {"resultType": "input_required", "requestState": "s"}}
+        return MODERN if request.rpc == "server/discover" else asking
+
+    with Fake(quirk) as fake:
+        assert (await failure(hello(fake.url))).may_have_run
+
+
+async def test_a_handshake_that_broke_off_is_begun_again():
+    with Fake() as fake:
+        async with Client(fake.url) as client:
+            fake.sessions.clear()
+            fake.quirk = on("notifications/initialized", (502, {}, b""))
+            assert (await failure(client.call_tool("hello"))).status == 502
+            fake.quirk = lambda request: None
+            await client.call_tool("hello")
+    assert fake.methods[-3:] == ["initialize", "notifications/initialized", "tools/call"]
+
+
+async def test_an_undecodable_reply_on_stdio_fails_its_call_at_once():
+    assert "cannot be read" in str(await failure(hello(broken("cut-emoji"), timeout=1000)))

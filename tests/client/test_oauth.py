@@ -31,7 +31,7 @@ def fake(tmp_path, monkeypatch):
 
 async def test_a_new_process_uses_the_saved_token_then_refreshes_it_silently(fake, tmp_path):
     await call(fake)
-    (file,) = tmp_path.glob("ferrule/credentials/*/*")
+    (file,) = tmp_path.glob("ferrule/credentials/*/*.json")
     assert [path.stat().st_mode & 0o777 for path in (file, file.parent)] == [0o600, 0o700]
     assert (json.loads(file.read_text())["version"], json.loads(file.read_text())["issuer"]) == (
         1,
@@ -61,7 +61,7 @@ async def test_a_revoked_login_needs_the_browser_again(fake):
     with pytest.raises(TransportError, match="401"):
         await call(fake, open_url=None)
     assert await call(fake) == "hi"
-    assert [request.path for request in fake.requests].count("/register") == 1
+    assert [request.path for request in fake.requests].count("/register") == 2
 
 
 async def test_another_issuer_never_sees_the_login(fake):
@@ -78,7 +78,7 @@ async def test_another_issuer_never_sees_the_login(fake):
 
 async def test_a_login_from_a_newer_ferrule_is_left_alone(fake, tmp_path):
     await call(fake)
-    (file,) = tmp_path.glob("ferrule/credentials/*/*")
+    (file,) = tmp_path.glob("ferrule/credentials/*/*.json")
     file.write_text('{"version": 2}')
     with pytest.raises(SetupError, match="newer Ferrule"):
         await call(fake)
@@ -95,3 +95,11 @@ async def test_a_login_page_must_be_a_web_address(fake):
     with pytest.raises(TransportError, match="not a public https URL"):
         await call(fake, open_url=opened.append)
     assert opened == []
+
+
+async def test_processes_take_turns_with_a_refresh_token(fake):
+    await call(fake)
+    fake.quirk.access.clear()
+    runs = [asyncio.to_thread(run, *FERRULE, "call", fake.url, "hello") for _ in range(3)]
+    assert [done.stdout for done in await asyncio.gather(*runs)] == ["hi\n"] * 3
+    assert fake.quirk.grants.count("refresh_token") == 1

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from ferrule import Audio, Context, Declined, Image, Resource, Server, ToolError
+from ferrule import Audio, Context, Declined, Image, ProtocolError, Resource, Server, ToolError
 
 server = Server("ferrule-conformance", "1.0.0")
 serials = itertools.count()
@@ -308,3 +308,53 @@ def test_input_required_result_prompt(ctx: Context) -> str:
     """A prompt that asks first."""
     question = "What context should the prompt use?"
     return ctx.elicit(question, form("context"), key="user_context")["context"]
+
+
+@server.tool
+def greet(name: str = "world") -> str:
+    """Greet someone."""
+    return f"Hello, {name}!"
+
+
+@server.tool(task=True)
+async def slow_compute(seconds: float = 0, label: str = "") -> str:
+    """Take some seconds."""
+    await asyncio.sleep(seconds)
+    return f"Computed {label}"
+
+
+@server.tool(task=True, task_required=True)
+async def failing_job() -> str:
+    """End in a tool error."""
+    await asyncio.sleep(1)
+    raise ToolError("The job failed.")
+
+
+@server.tool(task=True)
+def protocol_error_job() -> str:
+    """End in a protocol error."""
+    raise ProtocolError(-32603, "The job broke.")
+
+
+@server.tool(task=True)
+def confirm_delete(ctx: Context, filename: str = "notes.txt") -> str:
+    """Ask from inside a task."""
+    return f"Confirmed: {ctx.elicit(f'Delete {filename}?', form('confirm', 'boolean'))}"
+
+
+@server.tool(task=True)
+async def multi_input(ctx: Context) -> list:
+    """Ask two questions at once from inside a task."""
+
+    async def put(*field):
+        return ctx.elicit(f"Give {field[0]}.", form(*field))
+
+    return await asyncio.gather(put("name"), put("confirm", "boolean"))
+
+
+@server.tool(task="manual", task_required=True)
+def test_tool_with_task(ctx: Context) -> str:
+    """Ask first, then become a task."""
+    name = ctx.elicit("What is your name?", form("name"), key="user_name")["name"]
+    ctx.detach()
+    return f"Hello, {name}!"

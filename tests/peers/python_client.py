@@ -2,11 +2,13 @@
 
 CALLS is JSON, a list of [tool, arguments]. Prints the revision, the tools and each result's text.
 A form's one field is answered with its first choice, or else with true.
+SESSIONS in the environment repeats all of it, a line each time.
 """
 
 import asyncio
 import contextlib
 import json
+import os
 import sys
 
 import mcp
@@ -43,11 +45,16 @@ async def connect():
         yield session, (await session.initialize()).model_dump(by_alias=True)["protocolVersion"]
 
 
-async def main():
+async def session():
     async with connect() as (client, revision):
         tools = [tool.name for tool in (await client.list_tools()).tools]
         texts = [(await client.call_tool(*call)).content[0].text for call in json.loads(calls)]
-    print(json.dumps({"revision": revision, "tools": tools, "texts": texts}))
+    return {"revision": revision, "tools": tools, "texts": texts}
+
+
+async def main():
+    for _ in range(int(os.environ.get("SESSIONS", 1))):
+        print(json.dumps(await session()))
 
 
 asyncio.run(main())

@@ -8,23 +8,26 @@ const { Client } = await load("client/index");
 const { StreamableHTTPClientTransport } = await load("client/streamableHttp");
 const { StdioClientTransport } = await load("client/stdio", "/stdio");
 
-const client = new Client(
-  { name: "peer", version: "1" },
-  { capabilities: { elicitation: {} }, ...(old ? {} : { versionNegotiation: { mode } }) },
-);
-client.setRequestHandler(old ? (await load("types")).ElicitRequestSchema : "elicitation/create", ({ params }) => {
-  const [[name, field]] = Object.entries(params.requestedSchema.properties);
-  return { action: "accept", content: { [name]: field.enum?.[0] ?? true } };
-});
-const transport = target[0].startsWith("http")
-  ? new StreamableHTTPClientTransport(new URL(target[0]))
-  : new StdioClientTransport({ command: target[0], args: target.slice(1) });
-await client.connect(transport);
+for (let left = Number(process.env.SESSIONS ?? 1); left > 0; left--) {
+  const client = new Client(
+    { name: "peer", version: "1" },
+    { capabilities: { elicitation: {} }, ...(old ? {} : { versionNegotiation: { mode } }) },
+  );
+  const elicitation = old ? (await load("types")).ElicitRequestSchema : "elicitation/create";
+  client.setRequestHandler(elicitation, ({ params }) => {
+    const [[name, field]] = Object.entries(params.requestedSchema.properties);
+    return { action: "accept", content: { [name]: field.enum?.[0] ?? true } };
+  });
+  const transport = target[0].startsWith("http")
+    ? new StreamableHTTPClientTransport(new URL(target[0]))
+    : new StdioClientTransport({ command: target[0], args: target.slice(1) });
+  await client.connect(transport);
 
-const tools = (await client.listTools()).tools.map((tool) => tool.name);
-const texts = [];
-for (const [name, values] of JSON.parse(calls)) {
-  texts.push((await client.callTool({ name, arguments: values })).content[0].text);
+  const tools = (await client.listTools()).tools.map((tool) => tool.name);
+  const texts = [];
+  for (const [name, values] of JSON.parse(calls)) {
+    texts.push((await client.callTool({ name, arguments: values })).content[0].text);
+  }
+  console.log(JSON.stringify({ revision: client.getNegotiatedProtocolVersion?.(), tools, texts }));
+  await client.close();
 }
-console.log(JSON.stringify({ revision: client.getNegotiatedProtocolVersion?.(), tools, texts }));
-await client.close();

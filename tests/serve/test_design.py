@@ -7,13 +7,18 @@ import pytest
 from support.http import Reply, post
 from support.peers import LEGACY, MODERN, HttpPeer, SsePeer, accept, rpc, text, tool
 from support.processes import SERVERS, serve_http
+from support.services import Redis
 
 
-@pytest.fixture(scope="module")
-def urls(tmp_path_factory):
+@pytest.fixture(scope="module", params=["sqlite", "redis"])
+def urls(request, tmp_path_factory):
     """Two processes that share nothing but the store."""
-    store = f"sqlite:///{tmp_path_factory.mktemp('store')}/state.db"
+    folder = tmp_path_factory.mktemp("store")
     with contextlib.ExitStack() as stack:
+        is_file = request.param == "sqlite"
+        store = (
+            f"sqlite:///{folder}/state.db" if is_file else stack.enter_context(Redis(folder)).url
+        )
         processes = [serve_http(SERVERS / "sample.py", "--store", store) for _ in range(2)]
         yield [stack.enter_context(process).url for process in processes]
 
@@ -90,8 +95,8 @@ def test_an_ended_session_is_gone_from_the_other_process(urls):
         assert [post(url, rpc("ping"), peer.headers).status for url in urls] == [404, 404]
 
 
-def test_sessions_outlive_a_restart_and_so_do_their_ends(tmp_path):
-    options = SERVERS / "sample.py", "--store", f"sqlite:///{tmp_path}/state.db"
+def test_sessions_outlive_a_restart_and_so_do_their_ends(store_url):
+    options = SERVERS / "sample.py", "--store", store_url
     with serve_http(*options) as first:
         kept, ended = HttpPeer(first.url).headers, HttpPeer(first.url).headers
         Reply("DELETE", first.url, headers=ended)

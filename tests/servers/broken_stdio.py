@@ -59,6 +59,7 @@ for line in sys.stdin:
         reply = {"result": {"tools": [TOOL]}}
     elif method == "tools/call":
         text = f"{os.getpid()} {grandchild.pid}" if fault in ("stubborn", "launcher") else "hi"
+        text += "\ud83d" * (fault == "cut-emoji")
         reply = {"result": {"content": [{"type": "text", "text": text}]}}
     print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
 

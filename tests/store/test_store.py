@@ -5,15 +5,15 @@ import time
 
 import pytest
 
-from ferrule.store.sqlite import SqliteStore
+from ferrule.app import assembly
 
 LATER = time.time() + 3600
 
 
 @pytest.fixture
-async def stores(tmp_path):
+async def stores(store_url):
     """Two workers' views of one store."""
-    pair = [SqliteStore(tmp_path / "state.db") for _ in range(2)]
+    pair = [assembly.open_store(store_url, "test", "") for _ in range(2)]
     await asyncio.gather(*(store.join() for store in pair))
     yield pair
     for store in pair:
@@ -46,3 +46,31 @@ async def test_events_reach_every_worker_once_and_in_order(stores):
         assert [await queue.get() for _ in range(50)] == list(range(50))
     await stores[1].publish("news", "last")
     assert [await queue.get() for queue in heard] == ["last", "last"]
+
+
+def tasks(store, work):
+    return store.with_tasks(work).result()
+
+
+async def test_a_task_changes_only_from_its_latest_version(stores):
+    ours, theirs = stores
+    assert tasks(ours, lambda table: table.add("a", b"1", None, 60, 9))
+    version, data = tasks(theirs, lambda table: table.get("a"))
+    swaps = [
+        tasks(store, lambda table: table.swap("a", version, b"2", None, 60)) for store in stores
+    ]
+    assert (data, swaps, tasks(ours, lambda table: table.get("a"))[1]) == (
+        b"1",
+        [True, False],
+        b"2",
+    )
+    assert tasks(ours, lambda table: table.get("missing")) is None
+
+
+async def test_due_tasks_are_taken_once_oldest_first_and_the_backlog_counts_open_ones(stores):
+    ours, theirs = stores
+    for id, due_in in ("over", None), ("later", 60), ("new", -1), ("old", -2):
+        assert tasks(ours, lambda table: table.add(id, b"", due_in, 60, 3))  # noqa: B023
+    assert not tasks(theirs, lambda table: table.add("one more", b"", 0, 60, 3))
+    taken = [tasks(store, lambda table: table.take_due(1, 60)) for store in (ours, theirs, ours)]
+    assert taken == [["old"], ["new"], []]

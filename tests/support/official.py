@@ -17,14 +17,18 @@ CLIENTS = {
 
 
 def call_with(client, calls, *target):
+    return sessions_of(client, 1, calls, *target)[0]
+
+
+def sessions_of(client, count, calls, *target):
     sdk, mode = client.split()
     if sdk == "typescript":
         argv = node_script(ROOT / "tests/peers/typescript_client.js")
     else:
         argv = [python_peer(sdk), ROOT / "tests/peers/python_client.py"]
-    done = run(*argv, mode, json.dumps(calls), *target, timeout=100)
+    done = run(*argv, mode, json.dumps(calls), *target, timeout=100, env={"SESSIONS": str(count)})
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 def conformance(*arguments, results):

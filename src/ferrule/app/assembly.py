@@ -28,21 +28,21 @@ log = logging.getLogger("ferrule")
 async def service(server: Authoring, config: Config, *, shared: bool) -> AsyncIterator[Service]:
     """`shared` says that other workers may serve the same clients."""
     info = server._catalog.info
-    store = _store(config.server.store, *server._origin)
+    store = open_store(config.server.store, *server._origin)
     info["name"] = config.server.name or info["name"]
     info["version"] = config.server.version or info["version"]
     secret = os.fsencode(os.environ.get("FERRULE_SECRET", ""))
     if 0 < len(secret) < 16:
         log.warning("FERRULE_SECRET is short enough to guess. Use 32 random characters.")
     try:
-        if shared:
+        if shared or server._catalog.has_tasks:
             try:
                 await store.join()
                 secret = secret or await store.secret()
             except StoreError as error:
                 raise SetupError(error.detail) from None
-        async with server._running(store, config.limits) as handler:
-            yield Service(handler, info, store, config.limits, secret)
+        async with server._running(store, config.limits, config.tasks) as (handler, wind_down):
+            yield Service(handler, info, store, config.limits, secret, wind_down)
     finally:
         await store.close()
 
@@ -61,13 +61,23 @@ def authority(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
-def _store(url: str | None, name: str, origin: str) -> Store:
+def open_store(url: str | None, name: str, origin: str) -> Store:
     if url is None:
         return SqliteStore(_default_path(name, origin))
+    if url.startswith(("redis://", "rediss://", "unix://")):
+        try:
+            from ferrule.store.redis import RedisStore
+        except ImportError:
+            raise SetupError(
+                "A Redis store needs the extra `redis`. Run: pip install redis"
+            ) from None
+        return RedisStore(url, name)
     if not url.startswith(SQLITE) or url.removeprefix(SQLITE) in ("", ":memory:"):
         # The rest of a URL may hold a password.
         scheme = url.partition(":")[0][:40]
-        raise SetupError(f"Cannot use a store that begins {scheme!r}. Write {SQLITE}state.db.")
+        raise SetupError(
+            f"Cannot use a store that begins {scheme!r}. Write {SQLITE}FILE or redis://HOST."
+        )
     return SqliteStore(Path(url.removeprefix(SQLITE)).expanduser().resolve())
 
 

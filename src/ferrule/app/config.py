@@ -9,6 +9,7 @@ import msgspec
 from ferrule.app import toml
 from ferrule.core.errors import SetupError, suggest
 from ferrule.core.limits import Limits
+from ferrule.tasks.settings import Settings
 
 FILE_NAME = "config.toml"
 SQLITE = "sqlite:///"
@@ -75,6 +76,7 @@ class Config(msgspec.Struct):
     server: ServerTable = msgspec.field(default_factory=ServerTable)
     logging: LoggingTable = msgspec.field(default_factory=LoggingTable)
     limits: Limits = Limits()
+    tasks: Settings = Settings()
 
 
 def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = None) -> Config:

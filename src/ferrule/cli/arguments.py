@@ -1,6 +1,7 @@
 """NAME=VALUE words as arguments, typed by the schema."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import msgspec
 
 from ferrule.core.errors import SetupError, suggest
 from ferrule.wire.messages import Json
-from ferrule.wire.schemas import types_of
+from ferrule.wire.schemas import listed, types_of
 
 _BOOLEANS = {
     **dict.fromkeys(("true", "yes", "y", "是"), True),
@@ -37,7 +38,7 @@ def parse(words: Sequence[str], schema: Json) -> Json:
                     f"{name}:= takes JSON ({error}). For text, write {name}=."
                 ) from None
         else:
-            required = name in (schema.get("required") or ())
+            required = name in listed(schema, "required")
             found[name] = typed(name, text, _followed(properties.get(name), schema), required)
     return found
 
@@ -57,7 +58,7 @@ def typed(name: str, text: str, schema: Any, required: bool) -> Any:
             return value
     if not kinds:
         return text
-    if kinds & {"integer", "number"} and text.strip().lstrip("+-").isdecimal():
+    if kinds & {"integer", "number"} and re.fullmatch(r"\s*[-+]?\d{1,99}\s*", text):
         return int(text)  # Such as 007, which is not JSON.
     raise SetupError(f"{name} takes {' or '.join(sorted(kinds))}, and {text!r} is not one.")
 

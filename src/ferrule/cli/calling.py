@@ -1,4 +1,4 @@
-"""Commands that use a server: list, call, read and prompt."""
+"""Commands that use a server: list, call, task, read and prompt."""
 
 import base64
 import contextlib
@@ -66,7 +66,10 @@ async def list_command(reach: Reach) -> int:
 @reaching
 @click.argument("tool")
 @click.argument("words", nargs=-1, metavar="[NAME=VALUE]...")
-async def call_command(reach: Reach, tool: str, words: tuple[str, ...]) -> int:
+@click.option(
+    "--detach", is_flag=True, help="If the call becomes a task, print its id and leave it running."
+)
+async def call_command(reach: Reach, tool: str, words: tuple[str, ...], detach: bool) -> int:
     """Call a tool. A tool error exits with status 1.
 
     \b
@@ -84,12 +87,38 @@ async def call_command(reach: Reach, tool: str, words: tuple[str, ...]) -> int:
         schema = schemas.get(tool)
         values = arguments.parse(words, schema if isinstance(schema, dict) else {})
         try:
-            result = await client.call_tool(tool, values, check=False)
+            result = await client.call_tool(tool, values, check=False, detach=detach)
         except ProtocolError as error:
             error.message += "" if tool in schemas else suggest(tool, schemas)
             raise
-    _show(result, reach.as_json)
+    if detach and result.task_id:
+        terminal.print_json({"task_id": result.task_id}) if reach.as_json else terminal.say(
+            result.task_id
+        )
+    else:
+        _show(result, reach.as_json)
     return int(result.is_error)
+
+
+@click.command("task")
+@reaching
+@click.argument("task_id")
+@click.option("--status", "action", flag_value="status", help="Print its status, and do not wait.")
+@click.option("--cancel", "action", flag_value="cancel", help="Stop it.")
+async def task_command(reach: Reach, task_id: str, action: str | None) -> int:
+    """Follow a task that `call --detach` started, and print its result."""
+    async with _client(reach) as client:
+        if not action:
+            result = await client.resume_task(task_id, check=False)
+            _show(result, reach.as_json)
+            return int(result.is_error)
+        if action == "cancel":
+            await client.cancel_task(task_id)
+        task = await client.get_task(task_id)
+    terminal.print_json(task) if reach.as_json else terminal.say(
+        f"{task.status} {task.status_message or ''}".strip()
+    )
+    return 0
 
 
 @click.command("read")

@@ -47,6 +47,10 @@ def install_command(
 
     TARGET is a URL, a script, a config.toml or its folder, or a quoted command.
     """
+    if target.lower().endswith(settings.SUFFIXES) and os.path.isfile(target):
+        raise SetupError(
+            "install does not copy entries, which may hold secrets. Name the server itself."
+        )
     found = resolve(target)
     entry, name = _entry(host, found, env), name or _name(target, found)
     path = Path(os.path.realpath(file or _settings_file(host, project)))  # A link stays a link.
@@ -89,19 +93,29 @@ def _entry(host: str, target: targets.Resolved, env: tuple[str, ...]) -> Json:
             raise SetupError(
                 "Claude Desktop's file takes no URL. Add it under Settings, Connectors."
             )
-        kind, headers = "sse" if target.sse else "http", dict(target.headers)
-        entry: Json = {"type": kind, "url": target.url, "headers": headers}
+        if env:
+            raise SetupError("A server at a URL gets no variables. Leave out --env.")
+        entry: Json = {"type": "http", "url": target.url}
     else:
         assert isinstance(target, targets.Command)
         # Hosts start servers in a folder, and with a PATH, of their own.
-        program = os.path.abspath(shutil.which(target.argv[0]) or target.argv[0])
-        arguments = [
-            os.path.abspath(one) if os.path.isfile(one) else one for one in target.argv[1:]
-        ]
-        variables = {**target.env, **dict(word.split("=", 1) for word in env)}
-        entry = {"type": "stdio", "command": program, "args": arguments, "env": variables}
+        if not (program := shutil.which(target.argv[0])):
+            raise SetupError(f"Cannot find {target.argv[0]!r}. Install it, or give its full path.")
+        arguments = [os.path.abspath(one) if _is_path(one) else one for one in target.argv[1:]]
+        variables = dict(word.split("=", 1) for word in env)
+        entry = {
+            "type": "stdio",
+            "command": os.path.abspath(program),
+            "args": arguments,
+            "env": variables,
+        }
     typed = host in ("claude-code", "vscode")
     return {name: value for name, value in entry.items() if value and (typed or name != "type")}
+
+
+def _is_path(word: str) -> bool:
+    """A bare word that happens to name a folder here, such as `run`, is left alone."""
+    return os.path.isfile(word) or (os.path.isdir(word) and (word[0] == "." or os.sep in word))
 
 
 def _name(text: str, target: targets.Resolved) -> str:

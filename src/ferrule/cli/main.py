@@ -15,6 +15,7 @@ _COMMANDS = {
     "call": "calling",
     "read": "calling",
     "prompt": "calling",
+    "task": "calling",
     "doctor": "doctor.command",
     "trace": "tracing",
     "new": "starting",

@@ -17,7 +17,7 @@ from ferrule.cli import terminal
 from ferrule.client import settings, targets
 from ferrule.client.auth.options import Auth, ClientCredentials, OAuth, open_browser
 from ferrule.client.errors import TransportError
-from ferrule.core.errors import SetupError
+from ferrule.core.errors import SetupError, ToolError
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
 
@@ -58,9 +58,7 @@ _OPTIONS = [
         metavar="'NAME: VALUE'",
         help="An HTTP header. May be repeated.",
     ),
-    click.option(
-        "--token", envvar="FERRULE_TOKEN", show_envvar=True, metavar="TEXT", help="A bearer token."
-    ),
+    click.option("--token", metavar="TEXT", help="A bearer token. Default: FERRULE_TOKEN."),
     click.option(
         "--oauth", is_flag=True, help="Log in through a browser if need be. The login is saved."
     ),
@@ -94,7 +92,7 @@ def reaching(command: Callable[..., Awaitable[int]]) -> Callable[..., None]:
             found = _with_headers(resolve(target, server), header)
             reach = Reach(found, auth=_auth(found, token, oauth, client_id), **shared)
             status = asyncio.run(_until_signalled(command(reach, **rest)))
-        except (SetupError, ProtocolError, TransportError) as error:
+        except (SetupError, ProtocolError, ToolError, TransportError) as error:
             status = 2 if isinstance(error, SetupError) else 1
             _report(error, shared["as_json"])
         except (KeyboardInterrupt, asyncio.CancelledError):
@@ -119,10 +117,11 @@ def resolve(text: str, server: str | None = None) -> targets.Resolved:
 
 
 async def _until_signalled(work: Awaitable[int]) -> int:
-    """SIGTERM unwinds like Ctrl-C, so that the server is told and its process ends."""
+    """SIGTERM and SIGHUP unwind like Ctrl-C, so that the server is told and its process ends."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
-    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    for number in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
     return await work
 
 
@@ -145,6 +144,8 @@ def _auth(
         return ClientCredentials(client_id=client_id, client_secret=secret)
     if not oauth and (token or "authorization" in map(str.lower, getattr(target, "headers", ()))):
         return token
+    if not oauth and os.environ.get("FERRULE_TOKEN"):
+        return os.environ["FERRULE_TOKEN"]
     return OAuth(
         client_id=client_id, client_secret=secret, open_url=open_browser if oauth else None
     )

@@ -18,7 +18,7 @@ from ferrule.app.target import Target
 @click.option("--port", type=int, help="Default: 8000. 0 takes any free port.")
 @click.option("--path", metavar="PATH", help="The endpoint's path. Default: /mcp.")
 @click.option("--workers", type=int, help="Processes that share the port. Default: 1.")
-@click.option("--store", metavar="URL", help="What workers share, such as sqlite:///state.db.")
+@click.option("--store", metavar="URL", help="What workers share: sqlite:///FILE or redis://HOST.")
 @click.option("--reload", is_flag=True, help="Restart when a .py or .toml file changes.")
 def run_command(target: str, config: Path | None, reload: bool, **arguments: Any) -> None:
     """Serve TARGET.

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Self
 
 import pydantic_core
@@ -14,15 +15,16 @@ from ferrule.client.auth.options import Auth
 from ferrule.client.callbacks import Answerer, InOrder, Roots
 from ferrule.client.connection import LISTS, Connection
 from ferrule.client.errors import TransportError, closed
+from ferrule.client.following import Following
 from ferrule.client.link import Options
 from ferrule.client.listening import Listening
 from ferrule.client.results import Item, Result
 from ferrule.client.trace import Trace
-from ferrule.core.call import Call, Finished
+from ferrule.core.call import Call, Finished, NeedsInput, Notify
 from ferrule.core.errors import ToolError
 from ferrule.core.limits import Limits
 from ferrule.core.version import VERSION
-from ferrule.wire import messages
+from ferrule.wire import capabilities, messages
 from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError
 from ferrule.wire.messages import Json
 
@@ -154,21 +156,49 @@ class Client:
         check: bool = True,
         timeout: float | None = None,
         on_progress: OnProgress | None = None,
+        detach: bool = False,
     ) -> Result:
-        """A tool's error raises ToolError, unless `check` is False."""
-        params = {
-            "name": name,
-            "arguments": pydantic_core.to_jsonable_python(dict(arguments or {})),
-        }
-        result = Result((await self._converse("tools/call", params, timeout, on_progress))[0])
-        if check and result.is_error:
-            raise ToolError(result.text)
-        return result
+        """A tool's error raises ToolError, unless `check` is False.
+
+        A call that becomes a task is followed to its end. With `detach`, the result then has only
+        a `task_id`.
+        """
+        values = pydantic_core.to_jsonable_python(dict(arguments or {}))
+        async with self._hearing(on_progress) as notify:
+            params = {"name": name, "arguments": values}
+            found, _ = await self._converse("tools/call", params, timeout, notify)
+            result = Result(found)
+            if (id := result.task_id) and not detach and name != "task_status":
+                following = self._following(id, notify)
+                result = Result(await following.result(timeout, found.get("pollIntervalMs", 0)))
+        return _checked(result, check)
+
+    async def resume_task(
+        self,
+        task_id: str,
+        *,
+        check: bool = True,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Result:
+        """Follow a task to its end, as `call_tool` would have."""
+        async with self._hearing(on_progress) as notify:
+            return _checked(Result(await self._following(task_id, notify).result(timeout)), check)
+
+    async def get_task(self, task_id: str) -> Item:
+        """A task's `status`, without waiting."""
+        return Item(await self._following(task_id, self._options.notify).status())
+
+    async def cancel_task(self, task_id: str) -> None:
+        await self._following(task_id, self._options.notify).cancel()
 
     async def read_resource(self, uri: str, *, timeout: float | None = None) -> Result:
         generation = self._cache.generation
         if (result := self._cache.get("resources/read", uri)) is None:
-            result, asked = await self._converse("resources/read", {"uri": uri}, timeout)
+            async with self._hearing() as notify:
+                result, asked = await self._converse(
+                    "resources/read", {"uri": uri}, timeout, notify
+                )
             if not asked:  # What depends on answers must not be kept.
                 self._cache.put("resources/read", uri, result, generation)
         return Result(result)
@@ -220,7 +250,8 @@ class Client:
         self, method: str, params: Json | None = None, *, timeout: float | None = None
     ) -> Result:
         """Any request, such as an extension's. Questions are answered; nothing is cached."""
-        return Result((await self._converse(method, params or {}, timeout))[0])
+        async with self._hearing() as notify:
+            return Result((await self._converse(method, params or {}, timeout, notify))[0])
 
     @property
     def _connection(self) -> Connection:
@@ -228,47 +259,42 @@ class Client:
             raise closed(may_have_run=False)
         return self._open
 
-    async def _converse(
-        self,
-        method: str,
-        params: Json,
-        timeout: float | None = None,
-        on_progress: OnProgress | None = None,
-    ) -> tuple[Json, bool]:
-        """The result, and whether it took more than one round."""
-        connection, options, in_order = self._connection, self._options, InOrder()
-
-        def notify(name: str, details: Json) -> None:
-            self._hear(in_order, on_progress or self._on_progress, name, details)
-
-        call = Call(
-            method,
-            params,
-            connection.revision,
-            options.capabilities,
-            notify,
-            log_level=options.log_level,
-        )
+    @contextlib.asynccontextmanager
+    async def _hearing(self, on_progress: OnProgress | None = None) -> AsyncIterator[Notify]:
+        """Takes one call's notifications. Their callbacks have all run when the block ends."""
+        in_order = InOrder()
         try:
-            for rounds in range(options.limits.rounds + 1):
-                outcome = await connection.handle(call, timeout)
-                if in_order.task:
-                    await in_order.task
-                if isinstance(outcome, Finished):
-                    return outcome.result, rounds > 0
-                call.state, call.answers = outcome.state, {}
-                for key, question in outcome.requests.items():
-                    call.answers[key] = await options.ask(
-                        question["method"], question.get("params") or {}, call
-                    )
-                if not call.answers:
-                    await asyncio.sleep(min(0.05 * 2**rounds, 0.5))  # It only wants time.
+            yield functools.partial(self._hear, in_order, on_progress or self._on_progress)
+            if in_order.task:
+                await in_order.task
         finally:
             if in_order.task:
                 in_order.task.cancel()
-        raise connection.garbled(
-            method, f"still has questions after {rounds} rounds (limits.rounds)"
-        )
+
+    async def _converse(
+        self, method: str, params: Json, timeout: float | None, notify: Notify
+    ) -> tuple[Json, bool]:
+        """The result, and whether it took more than one round."""
+        connection, options = self._connection, self._options
+        able = capabilities.with_tasks(options.capabilities)
+        call = Call(method, params, connection.revision, able, notify, log_level=options.log_level)
+        for rounds in range(options.limits.rounds + 1):
+            try:
+                outcome = await connection.handle(call, timeout)
+            except TransportError as error:
+                error.may_have_run |= rounds > 0  # An earlier round may have had its effects.
+                raise
+            if not isinstance(outcome, NeedsInput):
+                return outcome.result if isinstance(outcome, Finished) else outcome.task, rounds > 0
+            call.state, call.answers = outcome.state, {}
+            for key, one in outcome.requests.items():
+                call.answers[key] = await options.ask(one["method"], one.get("params") or {}, call)
+            if not call.answers:
+                await asyncio.sleep(min(0.05 * 2**rounds, 0.5))  # It only wants time.
+        raise connection.garbled(method, f"has questions after {rounds} rounds (limits.rounds)")
+
+    def _following(self, task_id: str, notify: Notify) -> Following:
+        return Following(self._connection, task_id, self.request, notify)
 
     async def _list(self, method: str) -> list[Item]:
         connection, generation = self._connection, self._cache.generation
@@ -348,3 +374,9 @@ class Client:
             self._opening = None
             if self._in_order.task:
                 self._in_order.task.cancel()
+
+
+def _checked(result: Result, check: bool) -> Result:
+    if check and result.is_error:
+        raise ToolError(result.text)
+    return result

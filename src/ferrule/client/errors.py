@@ -1,10 +1,21 @@
 """Why a server could not be reached or understood."""
 
+import re
 from typing import Literal
 
 from ferrule.wire.errors import ProtocolError
 
-Kind = Literal["reach", "status", "auth", "exit", "silence", "version", "garbled", "closed"]
+Kind = Literal[
+    "reach", "status", "auth", "exit", "silence", "version", "session", "garbled", "closed"
+]
+
+
+# How servers say that they do not know an MCP session, as against any other kind of session.
+NO_SESSION = re.compile(
+    r"session[- ]?id|(unknown|invalid|missing) session"
+    r"|session (not found|.{0,9}(expired|terminated))",
+    re.IGNORECASE,
+)
 
 
 class TransportError(Exception):

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, cast
 
 from ferrule.client.connection import Connection
-from ferrule.client.errors import TransportError
+from ferrule.client.errors import NO_SESSION, TransportError
 from ferrule.client.link import Link
 from ferrule.core.call import Call, Finished, Outcome
 from ferrule.wire import messages, revisions
@@ -65,7 +65,10 @@ class Legacy(Connection):
     async def begin(self) -> None:
         """The second half, and whatever else a new session must be told."""
         link, options = self.link, self.link.options
-        await link.send(messages.notification("notifications/initialized", {}))
+        try:
+            await link.send(messages.notification("notifications/initialized", {}))
+        except TransportError as error:
+            raise self._if_forgotten(error) from None
         if options.log_level and self.offers("logging"):
             with contextlib.suppress(ProtocolError):
                 await link.request("logging/setLevel", {"level": options.log_level})
@@ -100,19 +103,23 @@ class Legacy(Connection):
         except TransportError as error:
             if not _session_is_lost(error, headers):
                 raise _as_protocol_error(error) from None
-        await self._renew(headers)
+        with self.link.waiting("initialize", timeout=timeout):
+            await self._renew(headers)
         try:
             return await self.link.request(method, params, call, None, timeout)
         except TransportError as error:
-            if not _session_is_lost(error, headers):
-                raise _as_protocol_error(error) from None
-            raise TransportError(
-                f"{self.label} answered HTTP {error.status} for the session that it had just "
-                "opened. If it has several workers, they need sticky routing or shared sessions.",
-                kind="status",
-                may_have_run=False,
-                status=error.status,
-            ) from None
+            raise self._if_forgotten(error) from None
+
+    def _if_forgotten(self, error: TransportError) -> Exception:
+        if not _session_is_lost(error, self.link.headers):
+            return _as_protocol_error(error)
+        return TransportError(
+            f"{self.label} answered HTTP {error.status} to the session id that it had just given. "
+            "If it has several workers, they need sticky routing or shared sessions.",
+            kind="session",
+            may_have_run=False,
+            status=error.status,
+        )
 
     async def _renew(self, lost: dict[str, str]) -> None:
         async with self._renewing:
@@ -121,7 +128,11 @@ class Legacy(Connection):
                 if self._stream and self._stream is not asyncio.current_task():
                     self._stream.cancel()
                     self._stream = None
-                await self.begin()
+                try:
+                    await self.begin()
+                except BaseException:
+                    self.link.headers = lost  # The next call must start the handshake afresh.
+                    raise
                 if self._listeners:
                     await self._open_stream()
                 # Anything may have changed while there was no session to hear of it.
@@ -220,10 +231,8 @@ def no_common_revision(label: str, theirs: list[object], pinned: str | None) -> 
 
 def _session_is_lost(error: TransportError, headers: dict[str, str]) -> bool:
     """The specification says 404, but many servers say 400. Either way the request has not run."""
-    words = error._words.lower()
-    return _SESSION in headers and (
-        error.status == 404 or (error.status == 400 and "session" in words)
-    )
+    says_so = error.status == 400 and NO_SESSION.search(error._words)
+    return _SESSION in headers and bool(error.status == 404 or says_so)
 
 
 def _as_protocol_error(error: TransportError) -> Exception:

@@ -18,8 +18,7 @@ from ferrule.core.call import Call, Notify
 from ferrule.core.limits import Limits
 from ferrule.wire import messages
 from ferrule.wire.errors import INTERNAL_ERROR, METHOD_NOT_FOUND, ProtocolError, brief
-from ferrule.wire.headers import NAMED_BY
-from ferrule.wire.messages import Id, Json, Notification, Request
+from ferrule.wire.messages import WORKING, Id, Json, Notification, Request
 
 log = logging.getLogger("ferrule.client")
 
@@ -75,7 +74,7 @@ class Link:
         """`headers` are a modern request's. Without them, the session's are sent."""
         try:
             with self.waiting(method, call, timeout) as pending:
-                if method in NAMED_BY:
+                if method in WORKING:
                     # Always asked for, because progress is what extends the wait.
                     params = {
                         **params,
@@ -217,7 +216,7 @@ class Link:
         return self._pending.get(id) if type(id) is int else None
 
     def _askers(self) -> list[Pending]:
-        return [one for one in self._pending.values() if one.call and one.call.method in NAMED_BY]
+        return [one for one in self._pending.values() if one.call and one.call.method in WORKING]
 
     async def _answer(self, question: Request, pending: Pending | None) -> None:
         """A shared channel does not say which call a question belongs to, so all of them wait."""

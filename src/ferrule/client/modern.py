@@ -4,8 +4,8 @@ import logging
 
 from ferrule.client.connection import Connection
 from ferrule.client.link import Link
-from ferrule.core.call import Call, Finished, NeedsInput, Outcome
-from ferrule.wire import headers, messages
+from ferrule.core.call import Call, Finished, NeedsInput, Outcome, Started
+from ferrule.wire import capabilities, headers, messages
 from ferrule.wire.errors import HEADER_MISMATCH, ProtocolError, brief
 from ferrule.wire.messages import Json
 from ferrule.wire.revisions import MODERN
@@ -45,10 +45,14 @@ class Modern(Connection):
         kind = result.get("resultType", "complete")
         if kind == "complete":
             return Finished(result)
+        if kind == "task" and call.method == "tools/call" and isinstance(result.get("taskId"), str):
+            return Started(result)
         if kind != "input_required":
             raise self.garbled(call.method, f"has the unknown resultType {brief(kind)}")
         requests = result.get("inputRequests") or {}
-        if not isinstance(requests, dict) or not all(map(_is_question, requests.values())):
+        if not isinstance(requests, dict) or not all(
+            map(capabilities.is_question, requests.values())
+        ):
             raise self.garbled(call.method, "has malformed inputRequests")
         return NeedsInput(requests, result.get("requestState"))
 
@@ -84,11 +88,3 @@ class Modern(Connection):
                 self.rejected[name] = str(error)
                 return False
         return True
-
-
-def _is_question(value: object) -> bool:
-    return (
-        isinstance(value, dict)
-        and isinstance(value.get("method"), str)
-        and isinstance(value.get("params") or {}, dict)
-    )

@@ -48,9 +48,13 @@ async def connect(target: Resolved, options: Options) -> Connection:
         async with linked(transport_for(target, options), options) as link:
             return await _shake_hands(link, pinned)
     except TransportError as error:
-        if isinstance(target, Remote) and error.status in _NOT_STREAMABLE and pinned != MODERN:
-            with contextlib.suppress(TransportError):  # The first error says more.
+        may_be_old = error._kind == "status" and error.status in _NOT_STREAMABLE
+        if isinstance(target, Remote) and may_be_old and pinned != MODERN:
+            try:
                 return await _over_sse(target, options)
+            except TransportError as second:
+                if second.status in (401, 403):  # Otherwise the first error says more.
+                    raise second from None
         raise
 
 

@@ -6,10 +6,13 @@ from typing import Any
 
 import msgspec
 
+from ferrule.wire.messages import UNFINISHED_TASK
+
 # Fields that a server may leave out. Any other missing name is taken for a typing mistake.
 _OPTIONAL = frozenset(
     """annotations arguments blob description icons logger meta mime_type mode output_schema
-    requested_schema required size structured_content system_prompt temperature text title url
+    requested_schema required size status_message structured_content system_prompt temperature
+    text title url
     """.split()
 )
 
@@ -59,6 +62,14 @@ class Result(Item):
             if msgspec.json.decode(self.text) == data:
                 return data
         return data["result"]
+
+    @property
+    def task_id(self) -> str | None:
+        """The task's id, if this stands for a call that has not finished."""
+        if self.get("resultType") == "task":
+            return self.get("taskId")
+        meta = self.get("_meta")
+        return meta.get(UNFINISHED_TASK) if isinstance(meta, dict) else None
 
     @property
     def is_error(self) -> bool:

@@ -11,6 +11,8 @@ from ferrule.client.targets import Command, Remote, is_url
 from ferrule.core.errors import SetupError, suggest
 from ferrule.wire.messages import Json
 
+SUFFIXES = (".json", ".jsonc", ".json5")
+
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}")
 _TRANSPORTS = {
     **dict.fromkeys(("stdio", "local"), "stdio"),

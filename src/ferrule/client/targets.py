@@ -60,7 +60,7 @@ def resolve(target: Target, name: str | None = None) -> Resolved:
             f" If it is an address, write http://{text}." if ":" in text and " " not in text else ""
         )
         raise SetupError(f"{text!r} is neither an http(s) URL nor an existing file.{scheme}")
-    if path.suffix.lower() in (".json", ".jsonc", ".json5"):
+    if path.suffix.lower() in settings.SUFFIXES:
         return settings.load(path, name)
     return Command(_argv(path.absolute(), os.path.abspath(text)))
 

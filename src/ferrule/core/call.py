@@ -1,8 +1,9 @@
 """The one shape that servers, clients, middleware and gateways share."""
 
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from ferrule.wire.headers import Headers
 from ferrule.wire.messages import Json
@@ -19,6 +20,18 @@ class Caller:
 
 ANONYMOUS = Caller()
 Notify = Callable[[str, Json], None]
+
+
+class Keeper(Protocol):
+    """Makes a run's journal durable. Safe from any thread."""
+
+    # The worker is closing, so no further step should begin.
+    leaving: bool
+
+    def is_held(self) -> bool: ...
+
+    def save(self, state: Any = None) -> Future[bool]:
+        """The result is False if this run has been replaced."""
 
 
 @dataclass(slots=True)
@@ -40,6 +53,8 @@ class Call:
     # The replies to the previous run's NeedsInput, and the state that it left.
     answers: Json | None = None
     state: Any = None
+    # Set when the call is a task's run.
+    _keeper: Keeper | None = field(default=None, repr=False)
 
     def header(self, name: str) -> str | None:
         """An HTTP header of the request. Other transports have none."""
@@ -66,6 +81,13 @@ class NeedsInput:
     state: Any = None
 
 
-Outcome = Finished | NeedsInput
+@dataclass(slots=True)
+class Started:
+    """The call goes on as a task. `task` is the extension's Task object."""
+
+    task: Json
+
+
+Outcome = Finished | NeedsInput | Started
 Handler = Callable[[Call], Awaitable[Outcome]]
 Middleware = Callable[[Call, Handler], Awaitable[Outcome]]

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,7 +11,7 @@ from ferrule.wire.messages import Json
 
 
 class Unwind(BaseException):
-    """Ends a run that has a question to ask. `except Exception` does not catch it."""
+    """Ends a run that is to go on later. `except Exception` does not catch it."""
 
 
 class Journal:
@@ -26,12 +26,16 @@ class Journal:
         self._answers: Json = dict(state.get("answers", {}))
         # Progress may only grow, and a rerun passes the same marks again.
         self.progress: float = state.get("progress", -1)
+        # What the author keeps with NeedsInput.
+        self.own: Any = state.get("own")
         self._offered = answers or {}
         for key in self._digests.keys() & self._offered.keys():
             self._answers.setdefault(key, self._offered[key])
         self._not_repeated = dict(self._digests)
         self._step_uses: dict[str, tuple[object, int]] = {}
         self.pending: dict[str, Json] = {}
+        # Why else the run must end: to go on as a task, or because another run takes over.
+        self.halted: Literal["detach", "yield"] | None = None
 
     def ask(self, question: Json, key: str | None, in_order: bool) -> Json:
         """The recorded answer, or else Unwind.
@@ -59,7 +63,7 @@ class Journal:
 
     def begin_step(self, name: str, flow: object) -> str:
         """The key of this use of a step's name. A loop may repeat a name within one `flow`."""
-        if self.pending:
+        if self.pending or self.halted:
             raise Unwind  # The handler swallowed the first one; it must not act unanswered.
         first, count = self._step_uses.get(name, (flow, 0))
         if first is not flow:
@@ -73,10 +77,11 @@ class Journal:
     def state(self) -> Json:
         return {
             "id": self.id,
+            "own": self.own,
             "progress": self.progress,
             "steps": dict(self.steps),
-            "digests": self._digests,
-            "answers": self._answers,
+            "digests": dict(self._digests),
+            "answers": dict(self._answers),
         }
 
 

@@ -1,5 +1,7 @@
 """Keeping secrets out of traces, logs and error texts."""
 
+import contextlib
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -21,6 +23,11 @@ def value(data: Any, parent: str = "") -> Any:
     """A copy of a JSON value without what is stored under a secret's name."""
     if isinstance(data, list):
         return [value(item) for item in data]
+    if isinstance(data, str) and data.startswith(("{", "[")):
+        # Structured content comes a second time, as the text of its JSON.
+        with contextlib.suppress(ValueError, RecursionError):
+            if (hidden := value(inner := json.loads(data))) != inner:
+                return json.dumps(hidden, ensure_ascii=False)
     if not isinstance(data, dict):
         return data
     # A schema only describes a password.

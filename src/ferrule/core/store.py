@@ -1,15 +1,21 @@
-"""What workers share: a secret, small records and events."""
+"""What workers share: a secret, small records, events and tasks."""
 
 import abc
 import logging
+import time
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, Protocol, TypeVar
 
 from ferrule.wire.errors import UNAVAILABLE, ProtocolError
 
 log = logging.getLogger("ferrule")
 
+T = TypeVar("T")
 Listener = Callable[[Any], None]
+
+# The channel on which a worker hears that it may have missed events.
+RECOVERED = "recovered"
 
 
 class StoreError(ProtocolError):
@@ -22,6 +28,45 @@ class StoreError(ProtocolError):
             "the server's log has the details.",
         )
         self.detail = detail
+
+
+class Outages:
+    """Logs when the store goes away and when it is back, and not at every call between."""
+
+    def __init__(self) -> None:
+        self._has_worked = False
+        self._since: dict[str, float] = {}
+
+    def begin(self, cause: str, detail: str) -> StoreError:
+        if self._has_worked and cause not in self._since:
+            log.error("%s", detail)
+        self._since[cause] = time.monotonic()
+        return StoreError(cause, detail)
+
+    def end(self) -> bool:
+        """Whether there was an outage. Reads may work while writes fail, so it must have ceased."""
+        self._has_worked = True
+        if not self._since or time.monotonic() - max([0, *self._since.values()]) < 3:
+            return False
+        self._since = {}
+        log.info("The store works again")
+        return True
+
+
+class TaskTable(Protocol):
+    """Tasks as opaque, versioned data. Times are seconds from now; None is never."""
+
+    def add(self, id: str, data: bytes, due_in: float | None, keep: float, backlog: int) -> bool:
+        """False if `backlog` tasks have a due time already."""
+
+    def get(self, id: str) -> tuple[int, bytes] | None:
+        """The version and the data."""
+
+    def swap(self, id: str, version: int, data: bytes, due_in: float | None, keep: float) -> bool:
+        """False if the version is no longer that."""
+
+    def take_due(self, most: int, postpone: float) -> list[str]:
+        """The tasks that have been due the longest. They are postponed, so no other takes them."""
 
 
 class Store(abc.ABC):
@@ -51,6 +96,10 @@ class Store(abc.ABC):
     @abc.abstractmethod
     async def write(self, record: str, field: str, value: Any, expires: float) -> None:
         """Set one field, or delete it if `value` is None."""
+
+    @abc.abstractmethod
+    def with_tasks(self, work: Callable[[TaskTable], T]) -> Future[T]:
+        """Run blocking `work` in the store's own thread. This alone is safe from any thread."""
 
     @abc.abstractmethod
     async def _broadcast(self, channel: str, event: Any) -> None:

@@ -5,7 +5,7 @@ import time
 
 import msgspec
 
-from ferrule.core.call import Call, Caller, Finished, Notify
+from ferrule.core.call import Call, Caller, Finished, Notify, Started
 from ferrule.serve.exchange import Exchange
 from ferrule.serve.service import Service
 from ferrule.wire import headers as header_rules
@@ -75,6 +75,8 @@ async def serve(service: Service, call: Call) -> Json:
         meta = result.get("_meta")
         result["_meta"] = service.identity | meta if meta else service.identity
         return _UNCACHED | result if method in _CACHEABLE else result
+    if type(outcome) is Started:
+        return {**outcome.task, "resultType": "task", "_meta": service.identity}
 
     asked = service.questions(call, outcome, rounds)
     expires = time.time() + service.limits.answer_seconds

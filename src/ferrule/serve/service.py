@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from ferrule.core.call import Call, Finished, Handler, NeedsInput, Outcome
@@ -21,12 +21,19 @@ log = logging.getLogger("ferrule")
 
 class Service:
     def __init__(
-        self, handler: Handler, info: Json, store: Store, limits: Limits, secret: bytes | None
+        self,
+        handler: Handler,
+        info: Json,
+        store: Store,
+        limits: Limits,
+        secret: bytes | None,
+        wind_down: Callable[[], object],
     ) -> None:
         self.handler = handler
         self.identity = {messages.SERVER_INFO: {"name": info["name"], "version": info["version"]}}
         self.store = store
         self.limits = limits
+        self.wind_down = wind_down
         self.draining = False
         self._sealer = Sealer(secret) if secret else None
         self._calls: set[Exchange] = set()
@@ -70,7 +77,7 @@ class Service:
 
     def questions(self, call: Call, outcome: Outcome, rounds: int) -> NeedsInput:
         """An outcome that is not Finished, once it is known that the caller may be asked."""
-        if not isinstance(outcome, NeedsInput) or call.method not in NAMED_BY:
+        if not isinstance(outcome, NeedsInput) or call.method not in messages.WORKING:
             raise TypeError(f"{call.method} must end in {Finished.__name__}, not {brief(outcome)}")
         if rounds >= self.limits.rounds:
             raise ProtocolError(
@@ -81,13 +88,15 @@ class Service:
         capabilities.require(outcome.requests.values(), call.capabilities)
         return outcome
 
-    def end_streams(self) -> None:
+    def begin_closing(self) -> None:
+        """End whatever would otherwise wait without end."""
+        self.wind_down()
         for exchange in self._streams:
             exchange.end_listening()
 
     async def drain(self) -> None:
         self.draining = True
-        self.end_streams()
+        self.begin_closing()
         await drain(self._calls, self.limits.drain_seconds)
 
     def _refusal(self, name: str, limit: int) -> ProtocolError:

@@ -78,6 +78,7 @@ async def serve(service: Service, history: list[tuple[str, Json]] | None = None)
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt))
     threading.Thread(target=read, name="ferrule-stdin", daemon=True).start()
     await stop.wait()
+    service.wind_down()
     await connection.close(limits.drain_seconds)
     await output.close(limits.drain_seconds)
 

@@ -13,6 +13,7 @@ from ferrule.core.call import Handler, Middleware
 from ferrule.core.errors import suggest
 from ferrule.core.limits import Limits
 from ferrule.core.store import Store
+from ferrule.server import task_tools
 from ferrule.server.completions import Source
 from ferrule.server.content import present
 from ferrule.server.dispatch import Catalog, Dispatcher
@@ -21,7 +22,9 @@ from ferrule.server.prompts import Prompt
 from ferrule.server.resources import Readable
 from ferrule.server.runtime import Runtime
 from ferrule.server.threads import Threads
-from ferrule.server.tools import Tool
+from ferrule.server.tools import Background, Tool
+from ferrule.tasks.desk import Desk
+from ferrule.tasks.settings import Settings
 from ferrule.wire import messages
 from ferrule.wire.messages import Json
 
@@ -44,6 +47,9 @@ class ToolOptions(Labels, total=False):
     input_schema: Json
     output_schema: Json
     timeout: float
+    task: bool | Literal["manual"]
+    task_required: bool
+    rerun: bool
     read_only: bool
     destructive: bool
     idempotent: bool
@@ -109,8 +115,15 @@ class Authoring:
             name = listing["name"]
             if len(name) > 128 or not name.translate(dict.fromkeys(b"_-./", "x")).isalnum():
                 raise ValueError("a name is 1 to 128 letters, digits, _, - or .; pass name=")
-            tool = Tool(function, listing, options.get("output_schema"), options.get("timeout"))
+            background = _background(options)
+            tool = Tool(
+                function, listing, options.get("output_schema"), options.get("timeout"), background
+            )
             self._add(self._catalog.tools, name, tool, "tools")
+        if background and not self._catalog.has_tasks:
+            self._catalog.has_tasks = True
+            self.tool(task_tools.task_status, read_only=True)
+            self.tool(task_tools.task_cancel, idempotent=True)
         return fn
 
     def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
@@ -168,16 +181,22 @@ class Authoring:
         self._announce(messages.RESOURCE_UPDATED, str(uri))
 
     @contextlib.asynccontextmanager
-    async def _running(self, store: Store, limits: Limits) -> AsyncIterator[Handler]:
+    async def _running(
+        self, store: Store, limits: Limits, tasks: Settings
+    ) -> AsyncIterator[tuple[Handler, Callable[[], object]]]:
+        """Yields the handler, and a function to call as soon as a shutdown begins."""
         loop = asyncio.get_running_loop()
         runtime = Runtime(loop, store, limits, Threads(limits.threads), self._ignored)
+        handler: Handler = Dispatcher(self._catalog, runtime).handle
+        runtime.desk = Desk(handler, store, tasks, limits)
         async with self._lifespan() as runtime.state:
-            handler: Handler = Dispatcher(self._catalog, runtime).handle
+            if self._catalog.has_tasks:
+                runtime.desk.runner.start()
             for middleware in reversed(self._middleware):
                 handler = functools.partial(_through, middleware, handler)
             self._runtimes.append(runtime)
             try:
-                yield handler
+                yield handler, runtime.desk.wind_down
             finally:
                 self._runtimes.remove(runtime)
                 await runtime.close()
@@ -227,6 +246,16 @@ def _listing(function: Function, labels: Labels) -> Json:
         icons=_icons(labels.get("icons") or ()),
         _meta=labels.get("meta"),
     )
+
+
+def _background(options: ToolOptions) -> Background | None:
+    task = options.get("task", False)
+    if task not in (True, False, "manual") or (
+        not task and options.keys() & {"task_required", "rerun"}
+    ):
+        raise ValueError('task is True or "manual", and task_required and rerun need it')
+    required, rerun = options.get("task_required", False), options.get("rerun", True)
+    return Background(task == "manual", required, rerun) if task else None
 
 
 def _icons(icons: Icons) -> list[Json] | None:

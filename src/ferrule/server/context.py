@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar, cast, overload
 
 from ferrule.core.call import Call, Caller, NeedsInput
 from ferrule.core.errors import Declined, ToolError
-from ferrule.core.journal import Journal
+from ferrule.core.journal import Journal, Unwind
 from ferrule.server import content
 from ferrule.server.forms import form_for
 from ferrule.server.runtime import Runtime
@@ -24,6 +24,13 @@ T = TypeVar("T")
 _BURST = 64
 
 
+@dataclasses.dataclass
+class Detached:
+    """How a run ends when its handler asks to become a task."""
+
+    state: Json
+
+
 class Context:
     """Given to a handler that has a parameter of this type. Works from `def` and `async def`.
 
@@ -36,8 +43,8 @@ class Context:
         self._runtime = runtime
         self._task = asyncio.current_task()
         self._loop_thread = threading.get_ident()
-        self._journal = Journal((call.state or {}).get("journal"), call.answers)
-        self._steps = Steps(self._journal, runtime.loop, self._loop_thread)
+        self._journal = Journal(call.state, call.answers)
+        self._steps = Steps(self._journal, call._keeper, runtime.loop, self._loop_thread)
         self._notified = 0
         self._over = False
         self._cancelled = False
@@ -54,7 +61,7 @@ class Context:
     @property
     def call(self) -> Call:
         """The call itself, for its headers and capabilities, or to use NeedsInput directly."""
-        return dataclasses.replace(self._call, state=(self._call.state or {}).get("own"))
+        return dataclasses.replace(self._call, state=self._journal.own)
 
     @property
     def cancelled(self) -> bool:
@@ -136,6 +143,12 @@ class Context:
         self._stop_if_cancelled()
         return cast(T, self._steps.run(name, fn, functools.partial(fn, *args, **kwargs)))
 
+    def detach(self) -> None:
+        """In a tool with `task="manual"`, end the request here and go on as a task."""
+        if not self._call._keeper:
+            self._journal.halted = "detach"
+            raise Unwind
+
     def idempotency_key(self, name: str) -> str:
         """A key to pass to another system: the same for `name` in every run of a conversation."""
         return f"{self._journal.id}-{name}"
@@ -175,9 +188,9 @@ class Context:
             raise asyncio.CancelledError
 
     async def _run(self, handler: Awaitable[Any]) -> Any:
-        """The handler's value, or NeedsInput if it asked something, however it then ended."""
+        """The handler's value; or if it began to unwind, why, however it then ended."""
         assert self._task
-        cancellations = self._task.cancelling()
+        journal, cancellations = self._journal, self._task.cancelling()
         try:
             try:
                 value = await handler
@@ -188,16 +201,20 @@ class Context:
                     and self._task.cancelling() > cancellations
                 ):
                     raise
-                if not self._journal.pending:
+                if not journal.pending and not journal.halted:
                     raise
                 value = None
-            if self._journal.pending:
-                value = NeedsInput(self._journal.pending, self.call.state)
-            if not isinstance(value, NeedsInput):
+            if not (journal.pending or journal.halted or isinstance(value, NeedsInput)):
                 return value
             await self._steps.settle()
-            state = {"journal": self._journal.state(), "own": content.jsonable(value.state)}
-            return NeedsInput(value.requests, state)
+            if journal.halted == "yield":
+                raise asyncio.CancelledError
+            if journal.pending:
+                return NeedsInput(journal.pending, journal.state())
+            if journal.halted:
+                return Detached(journal.state())
+            journal.own = content.jsonable(value.state)
+            return NeedsInput(value.requests, journal.state())
         except asyncio.CancelledError:
             self._cancelled = True
             raise

@@ -11,7 +11,7 @@ from ferrule.server.prompts import Prompt
 from ferrule.server.resources import Readable, not_found
 from ferrule.server.runtime import Runtime
 from ferrule.server.tools import Tool, explain
-from ferrule.wire import messages
+from ferrule.wire import capabilities, messages
 from ferrule.wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError, brief
 from ferrule.wire.messages import Json
 from ferrule.wire.revisions import REVISIONS
@@ -36,6 +36,7 @@ class Catalog:
     instructions: str | None
     hints: Json
     page_size: int | None
+    has_tasks: bool = False
     tools: dict[str, Tool] = field(default_factory=dict)
     prompts: dict[str, Prompt] = field(default_factory=dict)
     resources: dict[str, Readable] = field(default_factory=dict)
@@ -79,13 +80,16 @@ class Dispatcher:
                 return await owner.completions.complete(call, runtime)
             case messages.LISTEN:
                 return await runtime.listen(call)
+            case method if method in messages.TASK_METHODS:
+                return await runtime.desk.handle(call)
             case "server/discover":
                 return self._discover()
         raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {brief(call.method)}.")
 
     def _discover(self) -> Finished:
         catalog = self._catalog
-        result = {"supportedVersions": list(REVISIONS), "capabilities": _CAPABILITIES}
+        offered = capabilities.with_tasks(_CAPABILITIES) if catalog.has_tasks else _CAPABILITIES
+        result = {"supportedVersions": list(REVISIONS), "capabilities": offered}
         instructions = {"instructions": catalog.instructions} if catalog.instructions else {}
         meta = {"_meta": {messages.SERVER_INFO: catalog.info}}
         return Finished({**result, **instructions, **meta, **catalog.hints})

@@ -10,6 +10,7 @@ from ferrule.core.errors import report_crash
 from ferrule.core.limits import Limits
 from ferrule.core.store import Store, StoreError
 from ferrule.server.threads import Threads
+from ferrule.tasks.desk import Desk
 from ferrule.wire import messages
 from ferrule.wire.errors import INVALID_PARAMS, ProtocolError
 from ferrule.wire.messages import Json
@@ -22,6 +23,7 @@ class Runtime:
     limits: Limits
     threads: Threads
     ignored_arguments: frozenset[str]
+    desk: Desk = field(init=False)
     state: Any = None
     _unsent: dict[str, tuple[str, Json]] = field(default_factory=dict)
     _sender: asyncio.Task[None] | None = None
@@ -34,18 +36,15 @@ class Runtime:
     async def listen(self, call: Call) -> Outcome:
         """Serve `subscriptions/listen`, which ends only by cancellation."""
         wanted = messages.field(call.params, "notifications", dict)
-        uris = messages.field(wanted, "resourceSubscriptions", list, [])
-        if len(uris) > self.limits.subscriptions or not all(type(uri) is str for uri in uris):
-            raise ProtocolError(
-                INVALID_PARAMS,
-                f"resourceSubscriptions takes at most {self.limits.subscriptions} strings "
-                "(limits.subscriptions).",
-            )
+        uris, tasks = (self._strings(wanted, name) for name in ("resourceSubscriptions", "taskIds"))
         agreed: Json = {name: True for name in messages.LIST_CHANGES if wanted.get(name) is True}
         channels = {messages.LIST_CHANGES[name] for name in agreed}
         channels.update(_channel(messages.RESOURCE_UPDATED, uri) for uri in uris)
         if uris:
             agreed["resourceSubscriptions"] = uris
+
+        if tasks:
+            agreed["taskIds"] = tasks = await self.desk.known(call, tasks)
 
         def forward(event: tuple[str, Json]) -> None:
             call.notify(*event)
@@ -54,15 +53,25 @@ class Runtime:
         for channel in channels:
             self.store.subscribe(channel, forward)
         try:
+            await self.desk.report(call, tasks)
             return await asyncio.Future[Outcome]()
         finally:
             for channel in channels:
                 self.store.unsubscribe(channel, forward)
 
     async def close(self) -> None:
+        await self.desk.wind_down()
         await self.threads.close(seconds=1)
         if self._sender:
             await self._sender
+
+    def _strings(self, wanted: Json, name: str) -> list[str]:
+        given, most = messages.field(wanted, name, list, []), self.limits.subscriptions
+        if len(given) > most or not all(type(one) is str for one in given):
+            raise ProtocolError(
+                INVALID_PARAMS, f"{name} takes at most {most} strings (limits.subscriptions)."
+            )
+        return given
 
     def _queue(self, method: str, uri: str | None) -> None:
         # Keyed by channel, so that adding a thousand tools makes one notification.

@@ -14,7 +14,8 @@ from typing import Any
 import pydantic_core
 from pydantic import PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter
 
-from ferrule.core.journal import Journal
+from ferrule.core.call import Keeper
+from ferrule.core.journal import Journal, Unwind
 from ferrule.server import schemas
 
 # The step that is running in this task or thread, and whose it is.
@@ -26,8 +27,16 @@ _inside: contextvars.ContextVar[tuple["Steps | None", str]] = contextvars.Contex
 class Steps:
     """The steps of one run of a handler."""
 
-    def __init__(self, journal: Journal, loop: asyncio.AbstractEventLoop, loop_thread: int) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        keeper: Keeper | None,
+        loop: asyncio.AbstractEventLoop,
+        loop_thread: int,
+    ) -> None:
         self._journal = journal
+        self._keeper = keeper
+        self._saving = threading.Lock()
         self._loop = loop
         self._loop_thread = loop_thread
         self._tasks: list[asyncio.Future[None]] = []
@@ -49,6 +58,11 @@ class Steps:
                 if on_loop and entry["async"]
                 else self._recorded(key, fn)
             )
+        if keeper := self._keeper:
+            if keeper.leaving and not self.enclosing:
+                self._yield()
+            if not keeper.is_held() and not _result(keeper.save(), on_loop, otherwise=False):
+                self._yield()
         done: concurrent.futures.Future[None] = concurrent.futures.Future()
         done.set_running_or_notify_cancel()
         self._in_threads += [] if on_loop else [done]
@@ -57,6 +71,8 @@ class Steps:
             value = call()
             if not inspect.isawaitable(value):
                 self._record(key, value, was_async=False)
+                if keeper and not _result(self._save(keeper), on_loop, otherwise=True):
+                    self._yield()
                 return self._recorded(key, fn)
             finishing = self._finish(key, fn, value)
             return (
@@ -84,12 +100,22 @@ class Steps:
         async def record(pending: Awaitable[Any]) -> None:
             _inside.set((self, key))
             self._record(key, await pending, was_async=True)
+            if self._keeper and not await asyncio.wrap_future(self._save(self._keeper)):
+                self._yield()
 
         if pending is not None:
             # Shielded: a sibling task's question must not cut a step off halfway.
             self._tasks.append(asyncio.ensure_future(record(pending)))
             await asyncio.shield(self._tasks[-1])
         return self._recorded(key, fn)
+
+    def _save(self, keeper: Keeper) -> concurrent.futures.Future[bool]:
+        with self._saving:  # An older snapshot must not be handed over after a newer.
+            return keeper.save(self._journal.state())
+
+    def _yield(self) -> None:
+        self._journal.halted = "yield"
+        raise Unwind
 
     def _record(self, key: str, value: Any, was_async: bool) -> None:
         try:
@@ -109,6 +135,14 @@ class Steps:
             if returns is not inspect.Signature.empty:
                 return _adapter(returns).validate_json(data, by_name=True)
         return pydantic_core.from_json(data)
+
+
+def _result(saving: concurrent.futures.Future[bool], on_loop: bool, otherwise: bool) -> bool:
+    """A thread waits for as long as the store is away. The loop can spare only a moment."""
+    try:
+        return saving.result(0.5 if on_loop else None)
+    except TimeoutError:
+        return otherwise
 
 
 def _refuse_lossy(value: Any) -> None:

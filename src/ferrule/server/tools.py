@@ -3,47 +3,77 @@
 import asyncio
 import inspect
 import typing
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import PydanticUserError
 
-from ferrule.core.call import Call, Finished, NeedsInput, Outcome
+from ferrule.core.call import Call, Finished, NeedsInput, Outcome, Started
 from ferrule.core.errors import ToolError, report_crash, tool_error
+from ferrule.core.journal import Journal
 from ferrule.server import content, schemas, validation
 from ferrule.server.content import ToolResult
+from ferrule.server.context import Detached
 from ferrule.server.function import Function
 from ferrule.server.runtime import Runtime
-from ferrule.wire import headers, messages
+from ferrule.wire import capabilities, headers, messages
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
 
-_NOT_DATA = (*content.MEDIA, ToolResult, Finished, NeedsInput)
+_NOT_DATA = (*content.MEDIA, ToolResult, Finished, NeedsInput, Started)
+
+
+@dataclass(frozen=True)
+class Background:
+    """How a tool runs as a task."""
+
+    manual: bool
+    required: bool
+    rerun: bool
 
 
 class Tool:
     def __init__(
-        self, function: Function, listing: Json, output_schema: Json | None, timeout: float | None
+        self,
+        function: Function,
+        listing: Json,
+        output_schema: Json | None,
+        timeout: float | None,
+        background: Background | None,
     ) -> None:
+        self.background = background
         self._function = function
         self._timeout = timeout
         self._mirrors = headers.mirrors(function.schema)
         self._output = _Output(function.returns, output_schema)
         self.name: str = listing["name"]
-        self.listing = listing | content.present(
-            inputSchema=function.schema, outputSchema=self._output.schema
-        )
+        # A call may return only a task's id, which a client would reject against the schema.
+        promised = None if background and not background.required else self._output.schema
+        self.listing = listing | content.present(inputSchema=function.schema, outputSchema=promised)
 
     async def call(self, call: Call, runtime: Runtime) -> Outcome:
         arguments = messages.field(call.params, "arguments", dict, {})
         if self._mirrors and call._mirrored:
             headers.check_arguments(call._headers or {}, self._mirrors, arguments)
+        background = None if call._keeper else self.background
+        if background and background.required:
+            capabilities.require_tasks(call.capabilities)
+        if background and call.state and "task" in call.state:
+            return await runtime.desk.attend(call, call.state["task"])
         try:
             try:
                 keywords = self._function.bind(arguments, runtime)
             except validation.Invalid as error:
                 raise ToolError(f"Invalid arguments for {self.name}: {error}") from None
-            running = self._function.run(keywords, call, runtime)
-            value = await (running if self._timeout is None else self._in_time(running))
+            if background and not background.manual:
+                value = Detached(Journal(None, None).state())
+            else:
+                running = self._function.run(keywords, call, runtime)
+                value = await (running if self._timeout is None else self._in_time(running))
+            if type(value) is Detached:
+                if not background:
+                    raise TypeError('ctx.detach() needs @server.tool(task="manual").')
+                return await runtime.desk.submit(call, value.state, background.rerun)
             if isinstance(value, Outcome):
                 return value
             return Finished(self._output.result(value))

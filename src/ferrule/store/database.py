@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import os
 import queue
 import sqlite3
@@ -13,9 +12,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ferrule.core.store import StoreError
+from ferrule.core.store import Outages, StoreError
 
-log = logging.getLogger("ferrule")
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
 
@@ -34,6 +32,12 @@ _FORMATS = [
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             origin BLOB NOT NULL, channel TEXT NOT NULL, event BLOB NOT NULL, created REAL NOT NULL
         )""",
+        """CREATE TABLE tasks (
+            id TEXT NOT NULL UNIQUE, version INTEGER NOT NULL, due REAL, expires REAL NOT NULL,
+            data BLOB NOT NULL
+        )""",
+        "CREATE INDEX tasks_by_due ON tasks (due) WHERE due IS NOT NULL",
+        "CREATE INDEX tasks_by_expiry ON tasks (expires)",
     ],
 ]
 
@@ -45,15 +49,20 @@ class Database:
         self._thread: threading.Thread | None = None
         self._connection: sqlite3.Connection | None = None
         self._chore: tuple[Work[None], float] | None = None
-        self._failing = False
+        self._outages = Outages()
+        self.recoveries = 0
 
     async def run(self, work: Work[T]) -> T:
+        return await asyncio.wrap_future(self.submit(work))
+
+    def submit(self, work: Work[T]) -> Future[T]:
+        """The first use must be from the event loop's thread."""
         if self._thread is None:
             self._thread = threading.Thread(target=self._serve, name="ferrule-store", daemon=True)
             self._thread.start()
         done: Future[T] = Future()
         self._jobs.put((work, done))
-        return await asyncio.wrap_future(done)
+        return done
 
     def repeat(self, chore: Work[None], seconds: float) -> None:
         self._chore = chore, seconds
@@ -98,23 +107,19 @@ class Database:
             result = work(self._connection)
         except (sqlite3.Error, OSError) as error:
             # Starting afresh next time also drops any half-done transaction.
-            was_open = self._disconnect()
+            self._disconnect()
             cause = getattr(error, "strerror", None) or str(error)
             detail = (
                 f"Cannot use the store {self._path}: {cause}. Mend that, or name another store."
             )
-            if was_open and not self._failing:
-                log.error("%s", detail)
-            self._failing = True
-            raise StoreError(cause, detail) from None
-        self._failing = False
+            raise self._outages.begin(cause, detail) from None
+        self.recoveries += self._outages.end()
         return result
 
-    def _disconnect(self) -> bool:
+    def _disconnect(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
-        return connection is not None
 
 
 def _connect(path: Path) -> sqlite3.Connection:

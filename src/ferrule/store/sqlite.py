@@ -3,17 +3,21 @@
 import asyncio
 import os
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
-from ferrule.core.store import Store
+from ferrule.core.store import RECOVERED, Store, TaskTable
 from ferrule.store.database import Database
 
+T = TypeVar("T")
+
 _POLL_SECONDS = 0.02
-_SWEEP_SECONDS = 30
+_SWEEP_SECONDS = 1
 _EVENT_SECONDS = 60
 
 
@@ -29,6 +33,7 @@ class SqliteStore(Store):
         self._joined = False
         self._last_event = 0
         self._next_sweep = 0.0
+        self._recoveries = 0
 
     async def join(self) -> None:
         loop = asyncio.get_running_loop()
@@ -36,9 +41,10 @@ class SqliteStore(Store):
         def start(db: Connection) -> None:
             (self._last_event,) = db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()
 
-        await self._database.run(start)
-        self._database.repeat(lambda db: self._poll(db, loop), _POLL_SECONDS)
-        self._joined = True
+        if not self._joined:
+            await self._database.run(start)
+            self._database.repeat(lambda db: self._poll(db, loop), _POLL_SECONDS)
+            self._joined = True
 
     async def close(self) -> None:
         await self._database.close()
@@ -68,6 +74,9 @@ class SqliteStore(Store):
             row = record, field, msgspec.json.encode(value), expires
             await self._execute("REPLACE INTO records VALUES (?, ?, ?, ?)", *row)
 
+    def with_tasks(self, work: Callable[[TaskTable], T]) -> Future[T]:
+        return self._database.submit(lambda db: work(_Tasks(db)))
+
     async def _broadcast(self, channel: str, event: Any) -> None:
         if self._joined:
             row = self._origin, channel, msgspec.json.encode(event), time.time()
@@ -84,12 +93,56 @@ class SqliteStore(Store):
         if rows:
             self._last_event = rows[-1][0]
             loop.call_soon_threadsafe(self._receive, [row[1:] for row in rows if row[2]])
+        if self._recoveries != self._database.recoveries:
+            self._recoveries = self._database.recoveries
+            loop.call_soon_threadsafe(self._deliver, RECOVERED, None)
         now = time.time()
         if now > self._next_sweep:
             self._next_sweep = now + _SWEEP_SECONDS
-            db.execute("DELETE FROM events WHERE created < ?", [now - _EVENT_SECONDS])
+            db.execute(
+                "DELETE FROM events WHERE id < coalesce("
+                "(SELECT id FROM events WHERE created > ? ORDER BY id LIMIT 1), 1e18)",
+                [now - _EVENT_SECONDS],
+            )
+            db.execute("DELETE FROM tasks WHERE expires < ?", [now])
             db.execute("DELETE FROM records WHERE expires < ?", [now])
 
     def _receive(self, events: list[tuple[str, bytes]]) -> None:
         for channel, event in events:
             self._deliver(channel, msgspec.json.decode(event))
+
+
+class _Tasks:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def add(self, id: str, data: bytes, due_in: float | None, keep: float, backlog: int) -> bool:
+        sql = (
+            "INSERT INTO tasks SELECT ?, 1, ?, ?, ?"
+            " WHERE (SELECT count(*) FROM tasks WHERE due IS NOT NULL) < ?"
+        )
+        return self._db.execute(sql, [id, *_times(due_in, keep), data, backlog]).rowcount == 1
+
+    def get(self, id: str) -> tuple[int, bytes] | None:
+        sql = "SELECT version, data FROM tasks WHERE id = ? AND expires > ?"
+        return next(iter(self._db.execute(sql, [id, time.time()]).fetchall()), None)
+
+    def swap(self, id: str, version: int, data: bytes, due_in: float | None, keep: float) -> bool:
+        sql = (
+            "UPDATE tasks SET version = version + 1, due = ?, expires = ?, data = ?"
+            " WHERE id = ? AND version = ?"
+        )
+        return self._db.execute(sql, [*_times(due_in, keep), data, id, version]).rowcount == 1
+
+    def take_due(self, most: int, postpone: float) -> list[str]:
+        now = time.time()
+        sql = (
+            "UPDATE tasks SET due = ? WHERE rowid IN"
+            " (SELECT rowid FROM tasks WHERE due <= ? ORDER BY due LIMIT ?) RETURNING id"
+        )
+        return [id for (id,) in self._db.execute(sql, [now + postpone, now, most])]
+
+
+def _times(due_in: float | None, keep: float) -> tuple[float | None, float]:
+    now = time.time()
+    return None if due_in is None else now + due_in, now + keep

@@ -1,9 +1,9 @@
-"""Which client capability each question needs."""
+"""Which client capability each question, and each use of tasks, needs."""
 
 from collections.abc import Iterable
 
 from ferrule.wire.errors import MISSING_CAPABILITY, ProtocolError
-from ferrule.wire.messages import Json
+from ferrule.wire.messages import TASKS, Json
 
 _NEEDS = {
     "elicitation/create": "elicitation",
@@ -48,3 +48,29 @@ def essential(capabilities: Json) -> Json:
         for name in _NEEDS.values()
         if isinstance(capabilities.get(name), dict)
     }
+
+
+def is_question(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and isinstance(value.get("method"), str)
+        and isinstance(value.get("params") or {}, dict)
+    )
+
+
+def with_tasks(capabilities: Json) -> Json:
+    return {**capabilities, "extensions": {TASKS: {}}}
+
+
+def has_tasks(capabilities: Json) -> bool:
+    extensions = capabilities.get("extensions")
+    return isinstance(extensions, dict) and TASKS in extensions
+
+
+def require_tasks(capabilities: Json) -> None:
+    if not has_tasks(capabilities):
+        raise ProtocolError(
+            MISSING_CAPABILITY,
+            f"This needs the extension {TASKS}. Use a client that declares it.",
+            {"requiredCapabilities": with_tasks({})},
+        )

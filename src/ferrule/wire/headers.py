@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from ferrule.wire.errors import HEADER_MISMATCH, ProtocolError, brief
-from ferrule.wire.messages import Json
+from ferrule.wire.messages import TASK_METHODS, Json
 
 Headers = dict[bytes, bytes]
 # A mirrored argument: the header's name, and the path of keys that leads to its value.
 Mirror = tuple[str, tuple[str, ...]]
 
 # The parameter that Mcp-Name mirrors.
-NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"} | dict.fromkeys(
+    TASK_METHODS, "taskId"
+)
 
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _PLAIN = re.compile(rb"[\t -~]*")

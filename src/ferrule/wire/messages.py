@@ -24,6 +24,14 @@ SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 
+TASKS = "io.modelcontextprotocol/tasks"
+# Ferrule's own: a task's progress in numbers, and the mark on a result that stands in for a task.
+TASK_PROGRESS = "ferrule/progress"
+UNFINISHED_TASK = "ferrule/task"
+
+# The methods that run an author's code, and so may report progress and ask questions.
+WORKING = frozenset({"tools/call", "prompts/get", "resources/read"})
+TASK_METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 LISTEN = "subscriptions/listen"
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 CANCELLED = "notifications/cancelled"
@@ -135,7 +143,7 @@ def parse(value: Any) -> Message:
     method = value.get("method")
     if type(method) is not str:
         if "result" in value or "error" in value:
-            return Response(id, _outcome(value))
+            return Response(id, outcome(value))
         return _malformed(id, 'it needs a "method" that is a string')
     params = value.get("params")
     if params is None:
@@ -153,7 +161,7 @@ def _malformed(id: Id | None, reason: str) -> Malformed:
     return Malformed(id, ProtocolError(INVALID_REQUEST, f"Not a JSON-RPC message: {reason}."))
 
 
-def _outcome(response: Json) -> Json | ProtocolError:
+def outcome(response: Json) -> Json | ProtocolError:
     result, error = response.get("result"), response.get("error")
     if type(error) is dict and type(error.get("code")) is int:
         return ProtocolError(error["code"], str(error.get("message", "")), error.get("data"))

@@ -1,8 +1,10 @@
 """From a failure to its step, its side and its fix."""
 
+import re
+
 from ferrule.cli.doctor.report import Finding, Side
 from ferrule.client import targets
-from ferrule.client.errors import TransportError
+from ferrule.client.errors import NO_SESSION, TransportError
 from ferrule.wire import errors
 from ferrule.wire.errors import ProtocolError
 
@@ -54,7 +56,15 @@ _BY_KIND = {
     "exit": "crash",
     "silence": "silence",
     "version": "version",
+    "session": "session",
     "auth": "unauthorized",
+}
+# What servers say when a status could mean several things.
+_NAMED = {
+    "session": NO_SESSION,
+    "origin": re.compile(r"\borigin\b", re.IGNORECASE),
+    "host": re.compile(r"\bhost\b", re.IGNORECASE),
+    "version": re.compile(r"protocol.?version|unsupported.{0,12}\bversion", re.IGNORECASE),
 }
 _BY_STATUS = {
     401: "unauthorized",
@@ -78,21 +88,21 @@ def diagnose(
 
 
 def _of_protocol(error: ProtocolError) -> str:
-    words = error.message.lower()
     if error.code == errors.HEADER_MISMATCH:
         return "mirror"
-    if error.code == errors.UNSUPPORTED_VERSION or "version" in words:
+    if error.code == errors.UNSUPPORTED_VERSION or _NAMED["version"].search(error.message):
         return "version"
-    return "session" if "session" in words else "error"
+    return "session" if NO_SESSION.search(error.message) else "error"
 
 
 def _of_transport(error: TransportError) -> str:
-    status, words = error.status or 0, error._words.lower()
+    status = error.status or 0
     if known := _BY_KIND.get(error._kind) or _BY_STATUS.get(status):
         return known
-    if status in (400, 404) and "session" in (words or str(error)):
-        return "session"
-    if status in (400, 403):
-        named = [code for code in ("origin", "host", "version") if code in words]
-        return named[0] if named else "forbidden" if status == 403 else "error"
+    if status in (400, 403, 404):
+        for code, pattern in _NAMED.items():
+            if pattern.search(error._words):
+                return code
+    if status == 403:
+        return "forbidden"
     return "path" if 200 <= status < 400 or status in (404, 405) else "error"

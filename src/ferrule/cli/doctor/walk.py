@@ -39,6 +39,7 @@ class Walk:
         self._reach = reach
         self._target = reach.target
         self._records: deque[Json] = deque(maxlen=200)
+        self._stray: list[Json] = []
         self._options = Options(
             info={"name": "ferrule-doctor", "version": VERSION},
             capabilities={},
@@ -71,6 +72,8 @@ class Walk:
 
     def _record(self, record: Json) -> None:
         self._records.append(record)
+        if record["from"] == "server" and len(self._stray) < 5 and _is_junk(record):
+            self._stray.append(record)
         self._reach.trace(record)
 
     def _add(self, finding: Finding) -> None:
@@ -140,9 +143,7 @@ class Walk:
                     return None
                 found[name] = [item for page in pages for item in page[name]]
         if connection.link.headers is not session:
-            lost = TransportError(
-                "The server forgot a session moments after opening it.", status=404
-            )
+            lost = TransportError("The server forgot a new session at once.", kind="session")
             self._add(diagnose(lost, self._target, connected=True))
         self.report.steps["lists"] = ", ".join(
             f"{len(items)} {name}" for name, items in found.items()
@@ -150,12 +151,11 @@ class Walk:
         return found.get("tools", [])
 
     def _junk(self) -> None:
-        stray = [one for one in self._records if one["from"] == "server" and _is_junk(one)]
-        if stray and not isinstance(self._target, Remote):
+        if (stray := self._stray) and not isinstance(self._target, Remote):
             first = stray[0].get("text", stray[0].get("message"))
             problem = f"The server writes something other than JSON-RPC to stdout: {brief(first)}."
             fix = "Send prints and logs to stderr. Many hosts disconnect at such a line."
-            self._add(Finding("handshake", "junk", "server", problem, fix, exchange=stray[:5]))
+            self._add(Finding("handshake", "junk", "server", problem, fix, exchange=list(stray)))
 
     async def _other_clients(self, connection: Connection) -> None:
         """Try what real hosts do and Ferrule does not. A refusal here is advice."""

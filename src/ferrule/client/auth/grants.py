@@ -207,8 +207,9 @@ class Grants:
             return {}, {"client_id": client_id}
         if "client_secret_post" in methods and "client_secret_basic" not in methods:
             return {}, {"client_id": client_id, "client_secret": secret}
+        named = {"client_id": client_id}  # Some servers want it even beside Basic.
         pair = f"{quote(client_id, '')}:{quote(secret, '')}"
-        return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}, {}
+        return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}, named
 
     def _endpoint(self, name: str) -> URL:
         return self._discovery.safe(self._authority.metadata.get(name), name)

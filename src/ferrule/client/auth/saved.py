@@ -1,6 +1,8 @@
 """Logins on disk: a folder for each issuer, and in it a file for each resource."""
 
+import contextlib
 import hashlib
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import msgspec
@@ -54,10 +56,24 @@ def load(issuer: str, resource: str) -> Login:
 
 
 def save(login: Login) -> None:
-    path = _path(login.issuer, login.resource)
-    for folder in (path.parent.parent, path.parent):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    files.replace(path, msgspec.json.encode(login), 0o600)
+    """Call this while the login is `locked`."""
+    files.replace(_path(login.issuer, login.resource), msgspec.json.encode(login), 0o600)
+
+
+@contextlib.asynccontextmanager
+async def locked(issuer: str, resource: str) -> AsyncIterator[None]:
+    """A refresh token may work only once, so processes take turns with a login."""
+    import filelock
+
+    path = _path(issuer, resource).with_suffix(".lock")
+    async with contextlib.AsyncExitStack() as stack:
+        with contextlib.suppress(OSError):  # Logging in must work where nothing can be saved.
+            for folder in (path.parent.parent, path.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            await stack.enter_async_context(
+                filelock.AsyncFileLock(path, 330, 0o600, run_in_executor=False)
+            )
+        yield
 
 
 def _folder() -> Path:

@@ -1,6 +1,7 @@
 """The token that a connection presents, and what to do when it is refused."""
 
 import asyncio
+import contextlib
 import logging
 import time
 
@@ -11,6 +12,8 @@ from ferrule.client.transports import web
 from ferrule.wire.errors import brief
 
 log = logging.getLogger("ferrule.client")
+
+_FINAL_REFUSALS = ("invalid_grant", "invalid_client", "invalid_request", "unauthorized_client")
 
 
 class Tokens:
@@ -60,25 +63,43 @@ class Tokens:
             authority = await self._discovery.authority(
                 challenge.get("resource_metadata"), self._issuer
             )
-            login = self._login_at(authority)
-            needs_proof = authority.protected.get("dpop_bound_access_tokens_required") is True
-            only_dpop = header.lower().startswith("dpop") and "bearer" not in header.lower()
-            if login.dpop_key or self._grant.dpop or needs_proof or only_dpop:
-                is_held = self._prover and login.dpop_key in (None, self._prover.key())
-                self._prover = self._prover if is_held else Prover(login.dpop_key)
-            grants = Grants(self._grant, self._discovery, authority, login, self._prover)
-            scopes = self._scopes(login, challenge, authority)
-            stepping_up = response.status == 403
-            if stepping_up or not await self._renew(login, grants, refused, tried):
-                attempt = f"obtain {sorted(scopes)}"
-                if self._silent or attempt in tried or (stepping_up and scopes == login.scopes):
-                    return False
-                tried.add(attempt)
-                await self._obtain(login, grants, scopes)
-                tried.add("refresh")  # A token that is refused when new is not merely old.
-            self._login = login
-            self._save(login)
-            return True
+            async with contextlib.AsyncExitStack() as stack:
+                if self._saves:
+                    await stack.enter_async_context(
+                        saved.locked(authority.issuer, authority.resource)
+                    )
+                return await self._replace(
+                    authority, header, refused, response.status == 403, tried
+                )
+
+    async def _replace(
+        self,
+        authority: discovery.Authority,
+        header: str,
+        refused: str | None,
+        stepping_up: bool,
+        tried: set[str],
+    ) -> bool:
+        login = self._login_at(authority)
+        needs_proof = authority.protected.get("dpop_bound_access_tokens_required") is True
+        only_dpop = header.lower().startswith("dpop") and "bearer" not in header.lower()
+        if login.dpop_key or self._grant.dpop or needs_proof or only_dpop:
+            is_held = self._prover and login.dpop_key in (None, self._prover.key())
+            self._prover = self._prover if is_held else Prover(login.dpop_key)
+        grants = Grants(self._grant, self._discovery, authority, login, self._prover)
+        scopes = self._scopes(login, discovery.challenge(header), authority)
+        if stepping_up or not await self._renew(login, grants, refused, tried):
+            attempt = f"obtain {sorted(scopes)}"
+            if self._silent or attempt in tried or (stepping_up and scopes == login.scopes):
+                return False
+            # A token that is refused when new is not merely old, so it gets no refresh.
+            tried |= {attempt, "refresh"}
+            if not stepping_up:
+                login.client = {}  # A server that forgot the tokens may have forgotten us too.
+            await self._obtain(login, grants, scopes)
+        self._login = login
+        self._save(login)
+        return True
 
     def _login_at(self, authority: discovery.Authority) -> saved.Login:
         grant, issuer = self._grant, authority.issuer
@@ -121,18 +142,9 @@ class Tokens:
         try:
             await grants.refresh()
         except Refused as refusal:
-            if refusal.code not in (
-                "invalid_grant",
-                "invalid_client",
-                "invalid_request",
-                "unauthorized_client",
-            ):
-                raise discovery.failure(
-                    str(refusal)
-                ) from None  # Perhaps passing, so the login is kept.
-            if refusal.code == "invalid_client":
-                login.client = {}
-            return False
+            if refusal.code in _FINAL_REFUSALS:
+                return False
+            raise discovery.failure(str(refusal)) from None  # Perhaps passing: keep the login.
         return True
 
     async def _obtain(self, login: saved.Login, grants: Grants, scopes: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import abc
 import asyncio
+import re
 from collections.abc import Callable
 
 from ferrule.client.errors import TransportError, closed
@@ -15,6 +16,9 @@ from ferrule.wire.messages import Json, Malformed, Message, Notification, Reques
 Reply = Json | ProtocolError
 # Takes what the server sends of its own accord, and the request on whose stream it came.
 Hear = Callable[[Request | Notification, Pending | None], None]
+
+# The id of a reply that is too damaged to decode, which SDKs write first or last.
+_ID = re.compile(rb'^[^\[]{0,40}"id": ?(\d{1,18})\b|"id": ?(\d{1,18})}\s*$')
 
 
 class Transport(abc.ABC):
@@ -57,6 +61,9 @@ class Transport(abc.ABC):
             if type(value) is list
             else [messages.parse(value)]
         )
+
+    def undecodable(self, error: ProtocolError) -> TransportError:
+        return TransportError(f"{self.label} sent a reply that cannot be read. {error.message}")
 
     def too_large(self) -> TransportError:
         return TransportError(
@@ -106,6 +113,8 @@ class Channel(Transport):
             found = self.parse(data)
         except ProtocolError as error:
             found = [Malformed(None, error)]
+            if (named := _ID.search(data)) and data.startswith(b"{") and b'"jsonrpc"' in data:
+                self._settle(int(named[1] or named[2]), self.undecodable(error))
         for message in found:
             if isinstance(message, Response):
                 # An error with no id can only be placed when one request is waiting.

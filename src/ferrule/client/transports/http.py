@@ -1,12 +1,13 @@
 """Streamable HTTP, and the 2024 transport that came before it."""
 
 import asyncio
+import base64
 import contextlib
 from collections.abc import Callable
 
 from ferrule.client.auth.options import Auth
 from ferrule.client.auth.tokens import Tokens
-from ferrule.client.errors import TransportError
+from ferrule.client.errors import NO_SESSION, TransportError
 from ferrule.client.pending import Pending, either
 from ferrule.client.targets import Remote
 from ferrule.client.trace import Trace
@@ -40,6 +41,10 @@ class Http(Transport):
         self._headers = {name.title(): value for name, value in remote.headers.items()}
         if isinstance(auth, str):
             self._headers["Authorization"] = f"Bearer {auth.strip().removeprefix('Bearer ')}"
+        if self.url.user and "Authorization" not in self._headers:
+            pair = f"{self.url.user}:{self.url.password or ''}".encode()
+            self._headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+        self.url = self.url.with_user(None)
         for name, value in self._headers.items():
             if not (name + value).isprintable():
                 raise SetupError(f"The header {name!r} holds a line break or control character.")
@@ -143,10 +148,10 @@ class Http(Transport):
         status, said = response.status, answer.outcome if answer else None
         if isinstance(said, ProtocolError):
             ours = answer and answer.id == pending.id
-            session_lost = in_session and status in (400, 404)
+            session_lost = in_session and NO_SESSION.search(said.message)
             if status == 200 or said.code in _MODERN_ERRORS:
                 return said
-            if ours and status in (400, 404, 500) and not session_lost:
+            if ours and status in (400, 404, 500, 503) and not session_lost:
                 return said
             raise web.refusal(response, body, said)
         if said is not None and status < 300:
@@ -170,7 +175,9 @@ class Http(Transport):
         """Pass on what `data` holds, and return the reply if that is among it."""
         try:
             found = self.parse(data)
-        except ProtocolError:
+        except ProtocolError as error:
+            if pending and b'"jsonrpc"' in data:
+                raise self.undecodable(error) from None
             return None
         reply = None
         for message in found:

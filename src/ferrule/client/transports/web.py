@@ -150,7 +150,7 @@ def refusal(response: Response, body: bytes, said: ProtocolError | None) -> Tran
         + (f", saying {words[:400]!r}" if words else "")
         + f". {fix}",
         kind="status",
-        may_have_run=status < 300 or (status >= 500 and status != 503),
+        may_have_run=status < 300 or status >= 500,
         status=status,
     )
     error._said, error._words = said, words

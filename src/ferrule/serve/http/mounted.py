@@ -62,7 +62,7 @@ class Mounted:
         try:
             async with self._start() as service:
                 ready.set_result(Endpoint(service, self._options))
-                _on_exit_signal(service.end_streams)
+                _on_exit_signal(service.begin_closing)
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.Future()
                 await service.drain()

@@ -9,6 +9,7 @@ from ferrule.serve.exchange import Exchange
 from ferrule.serve.legacy.session import Session
 from ferrule.serve.service import Service
 from ferrule.wire import downgrade, messages, revisions
+from ferrule.wire.capabilities import essential
 from ferrule.wire.errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -28,9 +29,9 @@ class _Unanswered(Exception):
 
 def negotiate(params: Json) -> tuple[Legacy, Json]:
     """The revision and the client's capabilities that an `initialize` request settles."""
-    wanted, capabilities = params.get("protocolVersion"), params.get("capabilities")
+    wanted, declared = params.get("protocolVersion"), params.get("capabilities")
     revision = revisions.LEGACY.get(str(wanted), revisions.NEWEST_LEGACY)
-    return revision, capabilities if isinstance(capabilities, dict) else {}
+    return revision, essential(declared if isinstance(declared, dict) else {})
 
 
 async def serve(

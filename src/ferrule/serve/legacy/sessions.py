@@ -15,10 +15,10 @@ from typing import Any
 import msgspec
 
 from ferrule.core.call import Caller
-from ferrule.core.store import Store, StoreError
+from ferrule.core.store import RECOVERED, Store, StoreError
 from ferrule.serve.legacy.session import Session
 from ferrule.serve.service import Service
-from ferrule.wire import capabilities, revisions
+from ferrule.wire import revisions
 from ferrule.wire.messages import Json
 from ferrule.wire.revisions import Legacy
 
@@ -51,8 +51,9 @@ class SharedSession(Session):
             await asyncio.sleep(self._store.lag)
 
     async def load(self) -> None:
-        with contextlib.suppress(StoreError):  # Calls go on without the store.
-            for kind, value in (await self._store.read(self._record)).values():
+        with contextlib.suppress(StoreError, TimeoutError):  # Calls go on without the store.
+            fields = await asyncio.wait_for(self._store.read(self._record), 1)
+            for kind, value in fields.values():
                 self.apply(kind, value)
         self.loading = None
 
@@ -66,13 +67,13 @@ class Sessions:
         # Also holds those that have left `_recent` but still have something running.
         self._live: weakref.WeakValueDictionary[str, SharedSession] = weakref.WeakValueDictionary()
         service.store.subscribe(_CHANNEL, self._hear)
+        service.store.subscribe(RECOVERED, self._catch_up)
 
     async def open(
-        self, revision: Legacy, declared: Json, caller: Caller
+        self, revision: Legacy, kept: Json, caller: Caller
     ) -> tuple[bytes, SharedSession]:
         service = self._service
         nonce, expires = secrets.token_urlsafe(16), time.time() + service.limits.session_seconds
-        kept = capabilities.essential(declared)
         sealer = await service.sealer()
         id = sealer.sign([nonce, revision.name, kept], _binding(caller), expires).encode()
         session = SharedSession(revision, kept, service.store, nonce, expires)
@@ -104,6 +105,10 @@ class Sessions:
         self._live[session.nonce] = self._recent[id, caller.name, caller.tenant] = session
         if len(self._recent) > _REMEMBERED:
             self._recent.popitem(last=False)
+
+    def _catch_up(self, event: None) -> None:
+        for session in list(self._live.values()):
+            session.loading = session.loading or asyncio.create_task(session.load())
 
     def _hear(self, event: tuple[str, str, Any]) -> None:
         nonce, kind, value = event

@@ -1,0 +1,51 @@
+"""Tasks a second: each is stored, run, stored again and read back within one call."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+
+from benchmarks import harness, load
+from ferrule import Caller
+from ferrule.app import assembly
+from ferrule.tasks import record
+from ferrule.tasks.settings import Settings
+
+
+async def fill(url, count):
+    def add_finished(table):
+        for _ in range(count):
+            now = time.time()
+            task = record.Task(
+                secrets.token_hex(16), Caller(), {"name": "add"}, load.MODERN, {}, True, now, now
+            )
+            task.end({"content": [{"type": "text", "text": "8"}]})
+            assert record.add(table, task, Settings())
+
+    store = assembly.open_store(url, "bench", "")
+    await asyncio.wrap_future(store.with_tasks(add_finished))
+    await store.close()
+
+
+@contextlib.contextmanager
+def serving(kind, stored, seconds):
+    with contextlib.ExitStack() as stack:
+        url = f"sqlite:///{harness.SCRATCH}/tasks-{stored}.db"
+        if kind == "Redis":
+            redis = ["redis-server", "--bind", "127.0.0.1", "--save", "", "--port"]
+            url = f"redis://127.0.0.1:{stack.enter_context(harness.listening(redis))[1]}"
+        asyncio.run(fill(url, stored))
+        argv = [*harness.FERRULE, "run", harness.SERVERS / "with_tasks.py", "--store", url]
+        process, port = stack.enter_context(
+            harness.listening([*argv, "--transport", "http", "--port"])
+        )
+        yield harness.meter(process.pid, load.Http(port, load.MODERN), seconds)
+
+
+def main(options):
+    for kind in ("SQLite", "Redis"):
+        contenders = {
+            f"{stored:,} stored": serving(kind, stored, options.seconds)
+            for stored in (300_000, 30_000)
+        }
+        harness.compare(f"Tasks on {kind}", contenders, options)

@@ -1,0 +1,153 @@
+"""Following a task to its end: by the extension, or by a Ferrule server's task tools."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from ferrule.client.connection import Connection
+from ferrule.client.errors import Silence, TransportError
+from ferrule.client.modern import Modern
+from ferrule.client.results import Result
+from ferrule.core.call import Call, Finished, Notify
+from ferrule.core.errors import ToolError, tool_error
+from ferrule.wire import capabilities, messages
+from ferrule.wire.errors import UNAVAILABLE, ProtocolError, brief
+from ferrule.wire.messages import Json
+
+
+@dataclass
+class Following:
+    connection: Connection
+    id: str
+    # Makes a request, answering its questions.
+    request: Callable[[str, Json], Awaitable[Json]]
+    notify: Notify
+
+    async def status(self) -> Json:
+        """The task as the extension shows it."""
+        if isinstance(self.connection, Modern):
+            return await self._send("tasks/get")
+        result = await self._tool("task_status")
+        if not Result(result).task_id:
+            return {"taskId": self.id, "status": "completed", "result": dict(result)}
+        found = result.get("structuredContent") or {}
+        progress = {"_meta": {messages.TASK_PROGRESS: found}} if "progress" in found else {}
+        return {"taskId": self.id, "status": "working", "pollIntervalMs": 250, **progress}
+
+    async def cancel(self) -> None:
+        if isinstance(self.connection, Modern):
+            await self._send("tasks/cancel")
+        elif (result := await self._tool("task_cancel")).get("isError"):
+            raise ToolError(result["content"][0]["text"])
+
+    async def result(self, timeout: float | None, first_wait: object = 0) -> Json:
+        """`timeout` bounds the time without news. Giving up cancels the task."""
+        try:
+            return await self._poll(timeout, first_wait)
+        except (asyncio.CancelledError, Silence):
+            self.connection.link.in_background(self._abandon())
+            raise
+
+    async def _poll(self, timeout: float | None, wait: object) -> Json:
+        options, label = self.connection.link.options, self.connection.label
+        began = changed = time.monotonic()
+        answered: set[str] = set()
+        shown = None
+        while True:
+            await asyncio.sleep(
+                min(max(wait, 10), 10_000) / 1000 if isinstance(wait, int | float) else 1
+            )
+            task = await self._patiently(self.status)
+            status, wait, now = task.get("status"), task.get("pollIntervalMs"), time.monotonic()
+            if status not in ("working", "input_required"):
+                return self._ending(task)
+            if (progress := _progress(task)) and progress != shown:
+                shown, changed = progress, now
+                self.notify("notifications/progress", progress)
+            if status == "input_required" and await self._answer(task, answered):
+                began, changed, wait = began + time.monotonic() - now, time.monotonic(), 0
+            elif now - began > options.max_timeout:
+                raise Silence(
+                    f"The task at {label} was cancelled at max_timeout. Raise that, or detach."
+                )
+            elif timeout and now - changed > timeout:
+                raise Silence(
+                    f"The task at {label} was cancelled after {timeout:g} s without progress."
+                )
+
+    async def _patiently(self, ask: Callable[[], Awaitable[Json]]) -> Json:
+        """A task outlives its server, so wait for that to come back. Asking twice is harmless."""
+        link = self.connection.link
+        deadline = time.monotonic() + link.options.timeout
+        while True:
+            try:
+                return await ask()
+            except ProtocolError as error:
+                if error.code != UNAVAILABLE or time.monotonic() > deadline:
+                    raise
+            except TransportError as error:
+                is_final = (
+                    link.transport.failure
+                    or error._kind in ("closed", "auth")
+                    or (error.status or 500) < 500
+                )
+                if is_final or time.monotonic() > deadline:
+                    raise TransportError(
+                        f"{error} The task goes on; resume it by its id, {self.id}.",
+                        kind=error._kind,
+                        status=error.status,
+                    ) from None
+            await asyncio.sleep(0.25)
+
+    async def _answer(self, task: Json, answered: set[str]) -> bool:
+        options, asked = self.connection.link.options, task.get("inputRequests")
+        if not isinstance(asked, dict) or not all(map(capabilities.is_question, asked.values())):
+            raise self.connection.garbled("tasks/get", "has malformed inputRequests")
+        if len(answered) > 10 * options.limits.rounds:
+            raise self.connection.garbled("tasks/get", "asks without end")
+        answers = {
+            key: await options.ask(one["method"], one.get("params") or {}, None)
+            for key, one in asked.items()
+            if key not in answered
+        }
+        answered.update(answers)
+        if answers:
+            await self._patiently(lambda: self._send("tasks/update", answers))
+        return bool(answers)
+
+    def _ending(self, task: Json) -> Json:
+        if task.get("status") == "cancelled":
+            return tool_error("The task was cancelled.")
+        if task.get("status") not in ("completed", "failed"):
+            raise self.connection.garbled(
+                "tasks/get", f"has the status {brief(task.get('status'))}"
+            )
+        if isinstance(outcome := messages.outcome(task), ProtocolError):
+            raise outcome
+        return outcome
+
+    async def _abandon(self) -> None:
+        with contextlib.suppress(ProtocolError, ToolError):
+            await self.cancel()
+
+    async def _send(self, method: str, answers: Json | None = None) -> Json:
+        connection = self.connection
+        able = capabilities.with_tasks(connection.link.options.capabilities)
+        call = Call(
+            method, {"taskId": self.id}, connection.revision, able, self.notify, answers=answers
+        )
+        if not isinstance(outcome := await connection.handle(call), Finished):
+            raise connection.garbled(method, "is not complete")
+        return outcome.result
+
+    async def _tool(self, name: str) -> Json:
+        return await self.request("tools/call", {"name": name, "arguments": {"task_id": self.id}})
+
+
+def _progress(task: Json) -> Json | None:
+    meta = task.get("_meta")
+    if isinstance(meta, dict) and isinstance(exact := meta.get(messages.TASK_PROGRESS), dict):
+        return exact
+    return {"progress": 0, "message": task["statusMessage"]} if task.get("statusMessage") else None

@@ -1,0 +1,216 @@
+"""What callers can do with tasks, with the extension or without it."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ferrule.core.call import Call, Finished, Handler, NeedsInput, Outcome, Started
+from ferrule.core.errors import tool_error
+from ferrule.core.limits import Limits
+from ferrule.core.store import Store, StoreError
+from ferrule.tasks import record
+from ferrule.tasks.record import Task
+from ferrule.tasks.runner import Runner
+from ferrule.tasks.settings import Settings
+from ferrule.wire import capabilities, messages
+from ferrule.wire.errors import INVALID_PARAMS, ProtocolError, brief
+from ferrule.wire.messages import Json
+
+# Events can be lost, so whoever waits also looks this often.
+_LOOK_SECONDS = 1
+
+
+class Desk:
+    def __init__(self, handler: Handler, store: Store, settings: Settings, limits: Limits) -> None:
+        self.runner = Runner(handler, store, settings, limits)
+        self.settings = settings
+        self._store = store
+        self._waiting: set[asyncio.Event] = set()
+        self._closing = False
+
+    def wind_down(self) -> asyncio.Task[None]:
+        """Callers who wait get their task's id now, and can follow it on another worker."""
+        self._closing = True
+        for changed in self._waiting:
+            changed.set()
+        return self.runner.wind_down()
+
+    async def submit(self, call: Call, state: Any, rerun: bool) -> Outcome:
+        """Only the caller's identity is stored: no header, and so no token."""
+        params = {"name": call.params["name"], "arguments": call.params.get("arguments") or {}}
+        now, id, able = (
+            time.time(),
+            secrets.token_hex(16),
+            capabilities.essential(call.capabilities),
+        )
+        task = Task(id, call.caller, params, call.revision, able, rerun, now, now, state=state)
+        view = task.view(self.settings.keep)
+        with self._cancelled_with(call, id):
+            await self.runner.add(task)
+        return (
+            Started(view)
+            if capabilities.has_tasks(call.capabilities)
+            else await self.attend(call, id)
+        )
+
+    async def attend(self, call: Call, id: str) -> Outcome:
+        """Stand in for the extension during the call that made the task."""
+        with self._cancelled_with(call, id):
+            return await self.follow(call, id, self.settings.wait)
+
+    async def follow(self, call: Call, id: str, seconds: float) -> Outcome:
+        """The task's result or question if one comes in time, or else how to ask again."""
+        if call.answers:
+            await self._answer(call, id, call.answers)
+        deadline, shown, task = time.monotonic() + seconds, None, None
+        token = call.params.get("_meta", {}).get("progressToken")
+        with self._watching([id]) as changed:
+            while True:
+                changed.clear()
+                try:
+                    task = await self._own(call, id)
+                except StoreError:
+                    if not seconds:
+                        raise
+                if task and task.status != "working":
+                    return _ending(task)
+                if task and task.progress and task.progress != shown and token is not None:
+                    call.notify("notifications/progress", {"progressToken": token, **task.progress})
+                    shown = task.progress
+                if self._closing or (left := deadline - time.monotonic()) <= 0:
+                    return Finished(_unfinished(id, task))
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), min(left, _LOOK_SECONDS))
+
+    async def cancel(self, call: Call, id: str) -> Task:
+        def end(task: Task) -> bool:
+            if is_open := not task.is_over:
+                task.end(None)
+            return is_open
+
+        return await self._amend(call, id, end)
+
+    async def handle(self, call: Call) -> Outcome:
+        """Serve tasks/get, tasks/update and tasks/cancel."""
+        capabilities.require_tasks(call.capabilities)
+        id = messages.field(call.params, "taskId", str)
+        if call.method == "tasks/get":
+            return Finished((await self._own(call, id)).view(self.settings.keep))
+        await (
+            self.cancel(call, id)
+            if call.method == "tasks/cancel"
+            else self._answer(call, id, call.answers or {})
+        )
+        return Finished({})
+
+    async def known(self, call: Call, ids: list[str]) -> list[str]:
+        """Those of `ids` that are the caller's."""
+        capabilities.require_tasks(call.capabilities)
+        return [id for id in ids if await self._find(call, id)]
+
+    async def report(self, call: Call, ids: list[str]) -> None:
+        """Send each task's status now and whenever it changes, until all are over."""
+        shown: dict[str, object] = dict.fromkeys(ids)
+        with self._watching(ids) as changed:
+            while shown:
+                changed.clear()
+                for id, before in list(shown.items()):
+                    with contextlib.suppress(StoreError):
+                        task = await self._find(call, id)
+                        shown[id] = task and (task.status, task.progress, task.open_questions())
+                        if task and shown[id] != before:
+                            call.notify("notifications/tasks", task.view(self.settings.keep))
+                        if not task or task.is_over:
+                            del shown[id]
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), _LOOK_SECONDS * 5)
+
+    async def _answer(self, call: Call, id: str, responses: Json) -> None:
+        await self._amend(call, id, lambda task: task.answer(responses))
+        self.runner.wake()
+
+    async def _amend(self, call: Call, id: str, change: Callable[[Task], bool]) -> Task:
+        before = await self._own(call, id)
+        amending = self._store.with_tasks(
+            lambda table: record.amend(table, id, change, self.settings)
+        )
+        if after := await asyncio.wrap_future(amending):
+            self.runner.announce(id, after.status)
+        return after or before
+
+    async def _find(self, call: Call, id: str) -> Task | None:
+        task = await asyncio.wrap_future(
+            self._store.with_tasks(lambda table: record.load(table, id[:100]))
+        )
+        is_theirs = task and (task.caller.name, task.caller.tenant) == (
+            call.caller.name,
+            call.caller.tenant,
+        )
+        return task if is_theirs else None
+
+    async def _own(self, call: Call, id: str) -> Task:
+        if task := await self._find(call, id):
+            return task
+        raise ProtocolError(
+            INVALID_PARAMS, f"There is no task {brief(id)}. Check the id; it may have expired."
+        )
+
+    @contextlib.contextmanager
+    def _watching(self, ids: list[str]) -> Iterator[asyncio.Event]:
+        changed, channels = asyncio.Event(), set(map(record.channel, ids))
+
+        def hear(status: str) -> None:
+            changed.set()
+
+        self._waiting.add(changed)
+        for channel in channels:
+            self._store.subscribe(channel, hear)
+        try:
+            yield changed
+        finally:
+            self._waiting.discard(changed)
+            for channel in channels:
+                self._store.unsubscribe(channel, hear)
+
+    @contextlib.contextmanager
+    def _cancelled_with(self, call: Call, id: str) -> Iterator[None]:
+        """A caller who gives up before learning the id could never reach the task."""
+
+        async def cancel() -> None:
+            with contextlib.suppress(ProtocolError):
+                await self.cancel(call, id)
+
+        try:
+            yield
+        except asyncio.CancelledError:
+            self.runner.in_background(cancel())
+            raise
+
+
+def _ending(task: Task) -> Outcome:
+    if task.status == "input_required":
+        return NeedsInput(task.open_questions(), {"task": task.id})
+    if task.result is not None:
+        return Finished(task.result)
+    return Finished(tool_error(task.summary() or "The task was cancelled."))
+
+
+def _unfinished(id: str, task: Task | None) -> Json:
+    summary = task and task.summary()
+    text = (
+        f"Still working{f' ({summary})' if summary else ''}; do not start it again. Call "
+        f'task_status(task_id="{id}") for its progress and then its result, or '
+        f'task_cancel(task_id="{id}") to stop it.'
+    )
+    return {
+        "content": [{"type": "text", "text": text}],
+        "structuredContent": {
+            "task_id": id,
+            "status": "working",
+            **((task and task.progress) or {}),
+        },
+        "_meta": {messages.UNFINISHED_TASK: id},
+    }

@@ -1,0 +1,51 @@
+"""Redis and nginx, each on a free loopback port."""
+
+import socket
+
+from support.processes import ROOT, Process, program
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def with_output_logged(*argv):
+    return Process("sh", "-c", 'exec "$@" >&2', "sh", *argv)
+
+
+class Redis:
+    """It can be stopped and started again, and keeps its data meanwhile."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://:hunter2@127.0.0.1:{self.port}"
+        self._argv = [program("redis-server"), "--bind", "127.0.0.1", "--port", self.port]
+        self._argv += ["--dir", folder, "--appendonly", "yes", "--requirepass", "hunter2"]
+
+    def __enter__(self):
+        self._process = with_output_logged(*self._argv)
+        self._process.logged("Ready to accept")
+        return self
+
+    def __exit__(self, *error):
+        self._process.__exit__()
+
+
+def nginx(folder, port, upstream_ports):
+    """nginx with the documented configuration, its addresses swapped for local ones."""
+    site = (
+        (ROOT / "examples/cluster/nginx.conf")
+        .read_text()
+        .replace("listen 8080", f"listen 127.0.0.1:{port}")
+    )
+    for number, upstream in enumerate(upstream_ports, 1):
+        site = site.replace(f"mcp-{number}.internal:8000", f"127.0.0.1:{upstream}")
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+    log = f"log_format upstream $upstream_addr; access_log {folder}/access.log upstream;"
+    main = f"daemon off; error_log stderr notice; pid {folder}/nginx.pid; events {{}}"
+    (folder / "nginx.conf").write_text(f"{main} http {{ {paths} {log}\n{site} }}")
+    process = Process(program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf")
+    process.logged("start worker process")
+    return process

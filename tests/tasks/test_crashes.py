@@ -1,0 +1,107 @@
+"""Workers that are killed, stopped or paused, on each store."""
+
+import asyncio
+import contextlib
+import random
+import signal
+from collections import Counter
+from urllib.parse import urlsplit
+
+import pytest
+
+from ferrule import Client, ProtocolError, TransportError
+
+
+async def submit(process, name, **arguments):
+    async with Client(process.url) as client:
+        return (await client.call_tool(name, arguments, detach=True)).task_id
+
+
+async def result(process, id):
+    async with Client(process.url) as client:
+        return (await client.resume_task(id)).data
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+async def test_a_restarted_worker_resumes_after_the_last_step_while_the_client_waits(
+    start, gate, number
+):
+    # After SIGTERM the lease is given up, so its length must not matter.
+    first = start(lease=2 if number == signal.SIGKILL else 1000)
+    async with Client(first.url) as client:
+        call = asyncio.create_task(client.call_tool("staged", {"gate": gate}))
+        await asyncio.to_thread(first.logged, "began second")
+        first.popen.send_signal(number)
+        await asyncio.to_thread(first.wait)
+        second = await asyncio.to_thread(start, "--port", urlsplit(first.url).port)
+        gate.touch()
+        assert (await call).data == [first.popen.pid, second.popen.pid, second.popen.pid]
+    assert "began first" not in second.log
+
+
+async def test_a_paused_worker_that_wakes_can_neither_write_nor_go_on(start, gate):
+    first, second = start(), start()
+    id = await submit(first, "staged", gate=gate)
+    first.logged("began second")
+    first.popen.send_signal(signal.SIGSTOP)
+    try:
+        second.logged("began second")
+        gate.touch()
+        pids = await result(second, id)
+    finally:
+        first.popen.send_signal(signal.SIGCONT)
+    first.logged("run ended")
+    assert await result(first, id) == pids == [first.popen.pid, second.popen.pid, second.popen.pid]
+    assert "began third" not in first.log
+
+
+async def test_a_tool_can_refuse_to_be_rerun(start, gate):
+    first, second = start(), start()
+    id = await submit(first, "once", gate=gate)
+    first.logged("began second")
+    first.popen.kill()
+    with pytest.raises(ProtocolError, match="does not allow a rerun"):
+        await result(second, id)
+    assert "began" not in second.log
+
+
+async def test_attempts_are_bounded(start):
+    process = start("--workers", "2", attempts=2, concurrency=1, lease=1)
+    async with Client(process.url) as client:
+        # It queues behind these, so that its id comes back before it kills anything.
+        blockers = [(await client.call_tool("forever", detach=True)).task_id for _ in range(2)]
+        await asyncio.to_thread(process.logged, "began forever", 2)
+        id = (await client.call_tool("poison", detach=True)).task_id
+        for blocker in blockers:
+            with contextlib.suppress(TransportError):
+                await client.cancel_task(blocker)
+        with pytest.raises(ProtocolError, match="interrupted 2 times"):
+            await client.resume_task(id)
+    assert process.logged("ended with status -9", 2)
+    assert process.log.count("ended with status -9") == 2
+
+
+async def test_200_tasks_survive_repeated_kills_and_repeat_no_recorded_step(start, tmp_path):
+    ledger, chance, ids = tmp_path / "ledger", random.Random(1), {}
+    workers = [start(concurrency=20) for _ in range(3)]
+    for batch in range(8):
+        async with Client(chance.choice(workers).url) as client:
+            for number in range(batch * 25, batch * 25 + 25):
+                arguments = {"number": number, "ledger": ledger}
+                ids[number] = (await client.call_tool("counted", arguments, detach=True)).task_id
+            await client.resume_task(ids[batch * 25])  # The batch is now partly done.
+        workers.pop(chance.randrange(3)).popen.kill()
+        workers.append(start(concurrency=20))
+    async with Client(workers[0].url) as client:
+        results = {number: (await client.resume_task(id)).data for number, id in ids.items()}
+    assert results == {number: list(range(number, number + 5)) for number in range(200)}
+    recorded, lines = set(), [line.split() for line in ledger.read_text().splitlines()]
+    for what, step in lines:
+        assert what == "recorded" or step not in recorded, f"{step} ran after it was recorded"
+        recorded |= {step} if what == "recorded" else set()
+    replayed = [
+        step
+        for step, count in Counter(step for what, step in lines if what == "recorded").items()
+        if count > 1
+    ]
+    assert replayed, "no kill interrupted a task, so nothing was shown"
