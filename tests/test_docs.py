@@ -32,9 +32,11 @@ def test_the_public_names():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_come_from_the_examples_and_links_lead_somewhere(page):
-    examples = [file.read_text("utf-8") for file in ROOT.glob("examples/*/*") if file.is_file()]
+    examples = [
+        file.read_text("utf-8") for file in ROOT.glob("examples/*/*.*") if file.suffix != ".sqlite"
+    ]
     for language, code in blocks(page):
-        assert language not in ("python", "nginx") or any(
+        assert language not in ("python", "nginx", "toml") or any(
             code in example for example in examples
         ), code
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):

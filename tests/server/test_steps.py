@@ -58,6 +58,30 @@ async def test_a_nested_step_does_not_take_a_later_ones_place(run):
     assert charged == ["deposit", "balance"]
 
 
+async def test_a_failure_is_replayed_so_that_a_retry_keeps_its_place(run):
+    tries = []
+
+    def pay(who):
+        tries.append(who)
+        if len(tries) == 1:
+            raise ConnectionError(104, "reset")
+        return who
+
+    def tool(ctx: Context):
+        receipts = []
+        for who in ("ann", "ann", "bob"):
+            try:
+                receipts.append(ctx.step("pay", pay, who))
+            except ConnectionError as error:
+                receipts.append(error.args[1])
+        return [*receipts, ctx.elicit("?")]
+
+    assert ((await run(tool)).data, tries) == (
+        ["reset", "ann", "bob", "yes"],
+        ["ann", "ann", "bob"],
+    )
+
+
 async def test_concurrent_tasks_cannot_share_a_name(run, caplog):
     async def tool(ctx: Context):
         async def price(item):

@@ -23,14 +23,14 @@ PATIENCE = 30
 class Process:
     """A child whose stderr is collected, and can be waited on."""
 
-    def __init__(self, *argv, env=None, cwd=None):
+    def __init__(self, *argv, env=None, **keywords):
         self.popen = subprocess.Popen(
             [str(part) for part in argv],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env={**os.environ, **(env or {})},
-            cwd=cwd,
+            **keywords,
         )
         self.log = ""
         self._ended = False

@@ -1,8 +1,14 @@
-"""Redis and nginx, each on a free loopback port."""
+"""Redis, nginx and PostgreSQL, each on a free loopback port."""
 
+import contextlib
+import os
+import shutil
+import signal
 import socket
+import tempfile
+from pathlib import Path
 
-from support.processes import ROOT, Process, program
+from support.processes import ROOT, Process, program, run
 
 
 def free_port():
@@ -49,3 +55,35 @@ def nginx(folder, port, upstream_ports):
     process = Process(program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf")
     process.logged("start worker process")
     return process
+
+
+@contextlib.contextmanager
+def postgres():
+    """Yields the URL of a new cluster's superuser. Debian keeps the programs off the PATH."""
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    programs = Path(installed[-1] if installed else program("initdb")).parent
+    user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        made = run(
+            programs / "initdb",
+            "-A",
+            "trust",
+            "-U",
+            "admin",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "-N",
+            folder,
+            user=user,
+            cwd=folder,
+        )
+        assert made.returncode == 0, made.stderr
+        port = free_port()
+        argv = [programs / "postgres", "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", folder]
+        with Process(*argv, cwd=folder, user=user) as process:
+            process.logged("ready to accept connections")
+            yield f"postgresql://admin@127.0.0.1:{port}/postgres"
+            process.popen.send_signal(signal.SIGINT)  # SIGTERM would wait for every client.

@@ -55,6 +55,17 @@ async def test_a_paused_worker_that_wakes_can_neither_write_nor_go_on(start, gat
     assert "began third" not in first.log
 
 
+async def test_a_lone_worker_that_was_paused_keeps_its_own_task(start, gate):
+    process = start(lease=1)
+    id = await submit(process, "once", gate=gate)
+    process.logged("began second")
+    process.popen.send_signal(signal.SIGSTOP)
+    await asyncio.sleep(1.5)  # The pause itself, longer than the lease.
+    process.popen.send_signal(signal.SIGCONT)
+    gate.touch()
+    assert await result(process, id) == [process.popen.pid] * 3
+
+
 async def test_a_tool_can_refuse_to_be_rerun(start, gate):
     first, second = start(), start()
     id = await submit(first, "once", gate=gate)

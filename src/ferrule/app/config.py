@@ -9,6 +9,7 @@ import msgspec
 from ferrule.app import toml
 from ferrule.core.errors import SetupError, suggest
 from ferrule.core.limits import Limits
+from ferrule.sources.settings import Api, Command, Database, Files
 from ferrule.tasks.settings import Settings
 
 FILE_NAME = "config.toml"
@@ -77,6 +78,14 @@ class Config(msgspec.Struct):
     logging: LoggingTable = msgspec.field(default_factory=LoggingTable)
     limits: Limits = Limits()
     tasks: Settings = Settings()
+    files: Files | None = None
+    commands: dict[str, Command] = {}
+    databases: dict[str, Database] = {}
+    apis: dict[str, Api] = {}
+
+    @property
+    def has_sources(self) -> bool:
+        return bool(self.files or self.commands or self.databases or self.apis)
 
 
 def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = None) -> Config:
@@ -86,7 +95,10 @@ def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = N
         raw = toml.read(file)
         try:
             tables = toml.tidy(raw, Config)
-            _anchor(tables, toml.convert(tables, Config).server, file.resolve().parent)
+            if "root" in arguments:
+                tables.setdefault("files", {})["root"] = arguments["root"]
+            toml.convert(tables, Config)
+            _anchor(tables, file.resolve().parent)
         except SetupError as error:
             raise SetupError(f"{file}: {error}") from None
     for variable, (table, key) in _VARIABLES.items():
@@ -98,15 +110,31 @@ def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = N
                 raise SetupError(f"{variable}: {error}") from None
             tables.setdefault(table, {})[key] = value
     given = {key: value for key, value in arguments.items() if value is not None}
+    if root := given.pop("root", None):
+        tables.setdefault("files", {"root": root})
     tables["server"] = tables.get("server", {}) | given
     tables["limits"] = msgspec.structs.asdict(limits or Limits()) | tables.get("limits", {})
     return toml.convert(tables, Config)
 
 
-def _anchor(tables: dict[str, Any], server: ServerTable, folder: Path) -> None:
+def _anchor(tables: dict[str, Any], folder: Path) -> None:
     """Paths in the file are relative to the file."""
-    if server.app:
-        tables["server"]["app"] = str(folder / server.app)
-    if server.store and server.store.startswith(SQLITE):
-        path = Path(server.store.removeprefix(SQLITE)).expanduser()
-        tables["server"]["store"] = f"{SQLITE}{folder / path}"
+    server = tables.get("server", {})
+    commands, databases, apis = (
+        tables.get(name, {}).values() for name in ("commands", "databases", "apis")
+    )
+    for table in commands:
+        table.setdefault("cwd", ".")
+    for key, prefix, owners in [
+        ("app", "", [server]),
+        ("store", SQLITE, [server]),
+        ("root", "", [tables.get("files", {})]),
+        ("cwd", "", commands),
+        ("url", SQLITE, databases),
+        ("spec", "", apis),
+    ]:
+        for table in owners:
+            if table.get(key) and table[key].startswith(prefix):
+                table[key] = (
+                    f"{prefix}{folder / Path(table[key].removeprefix(prefix)).expanduser()}"
+                )

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import EllipsisType
 from typing import TYPE_CHECKING
 
-from ferrule.app import assembly, running
+from ferrule.app import assembly, running, sources
 from ferrule.app import config as settings
 from ferrule.core.errors import SetupError
 from ferrule.serve.connection import Connection
@@ -51,7 +51,12 @@ class Server(Authoring):
         )
         try:
             loaded = settings.load(file, arguments, self._limits)
-            running.run(loaded, lambda: (self, loaded), [folder] if reload else [])
+
+            def with_sources() -> tuple[Authoring, settings.Config]:
+                sources.add(self, loaded)
+                return self, loaded
+
+            running.run(loaded, with_sources, [folder] if reload else [])
         except SetupError as error:
             with contextlib.suppress(OSError):
                 print(f"ferrule: {error}", file=sys.stderr)
@@ -73,6 +78,7 @@ class Server(Authoring):
             path=path, store=store, allowed_hosts=allowed_hosts, allowed_origins=allowed_origins
         )
         loaded = settings.load(Path(config) if config else None, arguments, self._limits)
+        sources.add(self, loaded)
         return Mounted(
             lambda: assembly.service(self, loaded, shared=True), assembly.http_options(loaded)
         )

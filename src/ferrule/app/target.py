@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import importlib.util
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,11 @@ from types import ModuleType
 from typing import Any
 
 from ferrule.app import config as settings
-from ferrule.app import running
+from ferrule.app import running, sources
 from ferrule.app.config import Config
 from ferrule.app.server import Server
 from ferrule.core.errors import SetupError, suggest
+from ferrule.core.version import VERSION
 
 _SCRIPT = "server.py"
 
@@ -47,21 +49,33 @@ class Target:
         file = self.file and self.file.absolute()  # Importing the script may change the folder.
 
         def load() -> tuple[Server, Config]:
-            server = _import_server(script)
-            return server, settings.load(file, arguments, server._limits)
+            server = (
+                _import_server(script)
+                if script
+                else Server(config.server.name or "ferrule", VERSION)
+            )
+            if not script:
+                server._origin = server._origin[0], os.path.realpath(file or arguments["root"])
+            loaded = settings.load(file, arguments, server._limits)
+            sources.add(server, loaded)
+            return server, loaded
 
-        files = [Path(_split(script)[0]), *filter(None, [self.file])]
+        files = [Path(one) for one in (script and _split(script)[0], file) if one]
         running.run(config, load, sorted({one.resolve().parent for one in files}) if reload else [])
 
-    def _script(self, config: Config) -> str:
+    def _script(self, config: Config) -> str | None:
         if script := self.script or config.server.app:
             return script
-        assert self.file
-        if not (beside := self.file.parent / _SCRIPT).is_file():
+        beside = self.file and self.file.parent / _SCRIPT
+        # A file with sources of its own takes in server.py only as the folder's config.toml.
+        is_own = self.file and (self.file.name == settings.FILE_NAME or not config.has_sources)
+        if beside and is_own and beside.is_file():
+            return str(beside)
+        if not config.has_sources:
             raise SetupError(
-                f'{self.file} has nothing to serve. Set app = "{_SCRIPT}" under [server].'
+                f'{self.file} has nothing to serve. Add a source, or app = "{_SCRIPT}".'
             )
-        return str(beside)
+        return None
 
 
 def _split(text: str) -> tuple[str, str | None]:

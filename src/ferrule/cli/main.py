@@ -11,6 +11,7 @@ from ferrule.core.version import VERSION
 # Each command's module is imported only when it is used, which keeps `run` quick to start.
 _COMMANDS = {
     "run": "serving",
+    "files": "serving",
     "list": "calling",
     "call": "calling",
     "read": "calling",

@@ -1,5 +1,6 @@
 """Commands that serve."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,19 +8,31 @@ import click
 
 from ferrule.app.target import Target
 
+_OPTIONS = [
+    click.option("--config", type=Path, metavar="FILE", help="Read this configuration file."),
+    click.option(
+        "--transport", metavar="NAME", help="stdio (the default), streamable-http or sse."
+    ),
+    click.option("--host", metavar="ADDRESS", help="Where to listen. Default: 127.0.0.1."),
+    click.option("--port", type=int, help="Default: 8000. 0 takes any free port."),
+    click.option("--path", metavar="PATH", help="The endpoint's path. Default: /mcp."),
+    click.option("--workers", type=int, help="Processes that share the port. Default: 1."),
+    click.option(
+        "--store", metavar="URL", help="What workers share: sqlite:///FILE or redis://HOST."
+    ),
+    click.option("--reload", is_flag=True, help="Restart when a .py or .toml file changes."),
+]
+
+
+def _serving(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
 
 @click.command("run")
 @click.argument("target", default=".")
-@click.option(
-    "--config", type=Path, metavar="FILE", help="Read this, not the config.toml beside TARGET."
-)
-@click.option("--transport", metavar="NAME", help="stdio (the default), streamable-http or sse.")
-@click.option("--host", metavar="ADDRESS", help="Where to listen. Default: 127.0.0.1.")
-@click.option("--port", type=int, help="Default: 8000. 0 takes any free port.")
-@click.option("--path", metavar="PATH", help="The endpoint's path. Default: /mcp.")
-@click.option("--workers", type=int, help="Processes that share the port. Default: 1.")
-@click.option("--store", metavar="URL", help="What workers share: sqlite:///FILE or redis://HOST.")
-@click.option("--reload", is_flag=True, help="Restart when a .py or .toml file changes.")
+@_serving
 def run_command(target: str, config: Path | None, reload: bool, **arguments: Any) -> None:
     """Serve TARGET.
 
@@ -27,3 +40,14 @@ def run_command(target: str, config: Path | None, reload: bool, **arguments: Any
     Flags beat FERRULE_* variables, which beat config.toml.
     """
     Target.find(target, config).run(arguments, reload)
+
+
+@click.command("files")
+@click.argument("folder", type=Path)
+@_serving
+def files_command(folder: Path, config: Path | None, reload: bool, **arguments: Any) -> None:
+    """Serve the documents in FOLDER, read-only.
+
+    For other extensions or another encoding, give --config a file with a [files] table.
+    """
+    Target(None, config).run({**arguments, "root": str(folder.absolute())}, reload)

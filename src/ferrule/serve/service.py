@@ -27,7 +27,7 @@ class Service:
         store: Store,
         limits: Limits,
         secret: bytes | None,
-        wind_down: Callable[[], object],
+        wind_down: Callable[..., object],
     ) -> None:
         self.handler = handler
         self.identity = {messages.SERVER_INFO: {"name": info["name"], "version": info["version"]}}

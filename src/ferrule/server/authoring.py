@@ -183,10 +183,12 @@ class Authoring:
     @contextlib.asynccontextmanager
     async def _running(
         self, store: Store, limits: Limits, tasks: Settings
-    ) -> AsyncIterator[tuple[Handler, Callable[[], object]]]:
+    ) -> AsyncIterator[tuple[Handler, Callable[..., object]]]:
         """Yields the handler, and a function to call as soon as a shutdown begins."""
         loop = asyncio.get_running_loop()
-        runtime = Runtime(loop, store, limits, Threads(limits.threads), self._ignored)
+        runtime = Runtime(
+            loop, store, limits, Threads(limits.threads), Threads(tasks.concurrency), self._ignored
+        )
         handler: Handler = Dispatcher(self._catalog, runtime).handle
         runtime.desk = Desk(handler, store, tasks, limits)
         async with self._lifespan() as runtime.state:

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import functools
+import math
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, ParamSpec, TypeVar, cast, overload
@@ -71,13 +72,15 @@ class Context:
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Report progress, if the caller asked for it and `done` has grown."""
         self._stop_if_cancelled()
+        done = done if type(done) is int else float(done)
         token = self._call.params.get("_meta", {}).get("progressToken")
         if token is not None and self._journal.progress < done < float("inf"):
             self._journal.progress = done
-            params = content.present(
-                progressToken=token, progress=done, total=total, message=message
-            )
-            self._notify("notifications/progress", content.jsonable(params))
+            if total is not None and type(total) is not int:
+                total = float(total) if math.isfinite(total) else None
+            text = None if message is None else str(message).encode(errors="replace").decode()
+            params = content.present(progressToken=token, progress=done, total=total, message=text)
+            self._notify("notifications/progress", params)
 
     def log(self, message: Any, level: str = "info", *, logger: str | None = None) -> None:
         """Send text or any JSON-able value to the caller's log, if it listens at that level."""

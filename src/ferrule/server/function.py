@@ -92,14 +92,17 @@ class Function:
         if self._context is None:
             if self._is_async:
                 return await self._fn(**keywords)
-            return await self._in_thread(keywords, runtime)
+            return await self._in_thread(keywords, call, runtime)
         context = Context(call, runtime)
         keywords = {**keywords, self._context: context}
-        running = self._fn(**keywords) if self._is_async else self._in_thread(keywords, runtime)
+        running = (
+            self._fn(**keywords) if self._is_async else self._in_thread(keywords, call, runtime)
+        )
         return await context._run(running)
 
-    async def _in_thread(self, keywords: Json, runtime: Runtime) -> Any:
-        value = await runtime.threads.run(functools.partial(self._fn, **keywords))
+    async def _in_thread(self, keywords: Json, call: Call, runtime: Runtime) -> Any:
+        threads = runtime.task_threads if call._keeper else runtime.threads
+        value = await threads.run(functools.partial(self._fn, **keywords))
         # A plain decorator around an async function looks like a `def`.
         return await value if inspect.iscoroutine(value) else value
 

@@ -22,6 +22,8 @@ class Runtime:
     store: Store
     limits: Limits
     threads: Threads
+    # Apart, so that tasks, even cancelled ones that are still in a step, cannot starve calls.
+    task_threads: Threads
     ignored_arguments: frozenset[str]
     desk: Desk = field(init=False)
     state: Any = None
@@ -61,7 +63,7 @@ class Runtime:
 
     async def close(self) -> None:
         await self.desk.wind_down()
-        await self.threads.close(seconds=1)
+        await asyncio.gather(self.threads.close(seconds=1), self.task_threads.close(seconds=0.3))
         if self._sender:
             await self._sender
 

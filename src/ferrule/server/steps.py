@@ -7,6 +7,7 @@ import contextvars
 import functools
 import inspect
 import math
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -68,7 +69,11 @@ class Steps:
         self._in_threads += [] if on_loop else [done]
         token = _inside.set((self, key))
         try:
-            value = call()
+            try:
+                value = call()
+            except Exception as error:
+                self._record_failure(key, error, was_async=False)
+                raise
             if not inspect.isawaitable(value):
                 self._record(key, value, was_async=False)
                 if keeper and not _result(self._save(keeper), on_loop, otherwise=True):
@@ -99,7 +104,12 @@ class Steps:
     ) -> Any:
         async def record(pending: Awaitable[Any]) -> None:
             _inside.set((self, key))
-            self._record(key, await pending, was_async=True)
+            try:
+                value = await pending
+            except Exception as error:
+                self._record_failure(key, error, was_async=True)
+                raise
+            self._record(key, value, was_async=True)
             if self._keeper and not await asyncio.wrap_future(self._save(self._keeper)):
                 self._yield()
 
@@ -127,7 +137,25 @@ class Steps:
             ) from None
         self._journal.steps[key] = {"value": plain, "async": was_async}
 
+    def _record_failure(self, key: str, error: Exception, was_async: bool) -> None:
+        """A handler may catch it and go on, and a later run must take the same path."""
+        scalars = all(type(one) in (int, bool, type(None)) or _is_text(one) for one in error.args)
+        self._journal.steps[key] = {
+            "raised": [[kind.__module__, kind.__name__] for kind in type(error).__mro__],
+            "args": list(error.args) if scalars else [ascii(error.args)],
+            "async": was_async,
+        }
+
     def _recorded(self, key: str, fn: Callable[..., Any]) -> Any:
+        for module, name in self._journal.steps[key].get("raised", ()):
+            kind = getattr(sys.modules.get(module), name, None)
+            if isinstance(kind, type) and issubclass(kind, Exception):
+                try:
+                    error = kind.__new__(kind)
+                except TypeError:
+                    continue  # It cannot be remade, so a base class stands in.
+                error.args = tuple(self._journal.steps[key]["args"])
+                raise error
         data = pydantic_core.to_json(self._journal.steps[key]["value"])
         # An absent, unreadable or untrue annotation leaves the JSON form, alike in every run.
         with contextlib.suppress(NameError, TypeError, ValueError, PydanticUserError):
@@ -143,6 +171,10 @@ def _result(saving: concurrent.futures.Future[bool], on_loop: bool, otherwise: b
         return saving.result(0.5 if on_loop else None)
     except TimeoutError:
         return otherwise
+
+
+def _is_text(value: Any) -> bool:
+    return type(value) is str and value.encode(errors="ignore").decode() == value
 
 
 def _refuse_lossy(value: Any) -> None:

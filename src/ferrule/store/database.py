@@ -76,7 +76,7 @@ class Database:
             await asyncio.wrap_future(done)
 
     def _serve(self) -> None:
-        due = 0.0
+        due, doomed = 0.0, 0
         while True:
             chore = self._chore
             if chore and time.monotonic() >= due:
@@ -96,9 +96,16 @@ class Database:
                     done.set_result(None)
                 return
             if wanted:
+                began = time.monotonic()
                 try:
+                    if doomed:
+                        doomed -= 1
+                        raise StoreError("database is locked", f"{self._path} is locked.")
                     done.set_result(self._attempt(work))
                 except Exception as error:
+                    if time.monotonic() - began >= _BUSY_SECONDS:
+                        # What queued up behind a lock would each wait as long again.
+                        doomed = self._jobs.qsize()
                     done.set_exception(error)
 
     def _attempt(self, work: Work[T]) -> T:

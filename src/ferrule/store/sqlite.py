@@ -98,7 +98,9 @@ class SqliteStore(Store):
             loop.call_soon_threadsafe(self._deliver, RECOVERED, None)
         now = time.time()
         if now > self._next_sweep:
-            self._next_sweep = now + _SWEEP_SECONDS
+            self._next_sweep = (
+                now + 60
+            )  # Stands if this fails, so that a lock is not waited on again.
             db.execute(
                 "DELETE FROM events WHERE id < coalesce("
                 "(SELECT id FROM events WHERE created > ? ORDER BY id LIMIT 1), 1e18)",
@@ -106,6 +108,7 @@ class SqliteStore(Store):
             )
             db.execute("DELETE FROM tasks WHERE expires < ?", [now])
             db.execute("DELETE FROM records WHERE expires < ?", [now])
+            self._next_sweep = now + _SWEEP_SECONDS
 
     def _receive(self, events: list[tuple[str, bytes]]) -> None:
         for channel, event in events:

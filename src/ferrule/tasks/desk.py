@@ -31,12 +31,12 @@ class Desk:
         self._waiting: set[asyncio.Event] = set()
         self._closing = False
 
-    def wind_down(self) -> asyncio.Task[None]:
+    def wind_down(self, seconds: float = 5) -> asyncio.Task[None]:
         """Callers who wait get their task's id now, and can follow it on another worker."""
         self._closing = True
         for changed in self._waiting:
             changed.set()
-        return self.runner.wind_down()
+        return self.runner.wind_down(seconds)
 
     async def submit(self, call: Call, state: Any, rerun: bool) -> Outcome:
         """Only the caller's identity is stored: no header, and so no token."""
@@ -177,15 +177,22 @@ class Desk:
 
     @contextlib.contextmanager
     def _cancelled_with(self, call: Call, id: str) -> Iterator[None]:
-        """A caller who gives up before learning the id could never reach the task."""
+        """A caller who never learns the id could never reach the task."""
 
         async def cancel() -> None:
-            with contextlib.suppress(ProtocolError):
-                await self.cancel(call, id)
+            for _ in range(120):  # A write that timed out may land once the store is back.
+                try:
+                    await self.cancel(call, id)
+                except StoreError:
+                    await asyncio.sleep(0.5)
+                    continue
+                except ProtocolError:
+                    pass
+                return
 
         try:
             yield
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, StoreError):
             self.runner.in_background(cancel())
             raise
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import logging
 import secrets
 import threading
@@ -25,8 +26,7 @@ log = logging.getLogger("ferrule")
 
 _LOOK_SECONDS = 0.5
 _TEND_SECONDS = 0.2
-# How long a shutdown waits for a step, before it hands the task over all the same.
-_HANDOVER_SECONDS = 5
+_GRACE_SECONDS = 2
 
 
 class Runner:
@@ -89,12 +89,12 @@ class Runner:
         self._chores.add(task)
         task.add_done_callback(self._chores.discard)
 
-    def wind_down(self) -> asyncio.Task[None]:
-        """Take nothing more, and hand running tasks over at their next step."""
-        self._closing = self._closing or self._loop.create_task(self._close())
+    def wind_down(self, seconds: float) -> asyncio.Task[None]:
+        """Take nothing more, and hand running tasks over at their next step, or after `seconds`."""
+        self._closing = self._closing or self._loop.create_task(self._close(seconds))
         return self._closing
 
-    async def _close(self) -> None:
+    async def _close(self, handover: float) -> None:
         self.wake()
         if self._looking:
             await asyncio.wait([self._looking], timeout=1)
@@ -103,7 +103,7 @@ class Runner:
             lease.leaving = task.rerun
         drain = self._limits.drain_seconds
         # A task that must not run twice cannot be handed over, so it gets the whole drain.
-        for reruns, seconds in ((True, min(_HANDOVER_SECONDS, drain)), (False, drain)):
+        for reruns, seconds in ((True, min(handover, drain)), (False, drain)):
             if runs := [run for task, run in self._runs.values() if task.rerun == reruns]:
                 for run in (await asyncio.wait(runs, timeout=seconds))[1]:
                     run.cancel()
@@ -124,28 +124,35 @@ class Runner:
         return await asyncio.wrap_future(self._store.with_tasks(work))
 
     async def _look(self) -> None:
+        last_contact, not_before = self._loop.time(), 0.0
         while not self._closing:
             self._wake.clear()
-            if (free := self._free()) > 0:
-                self._reserved += free
-                try:
-                    await self._store.join()
-                    claimed = await self._with_tasks(lambda table: self._claim(table, free))
-                except StoreError:
-                    claimed = []
-                except Exception as error:
-                    report_crash("the search for tasks", error)
-                    claimed = []
-                self._reserved -= free
-                self._is_behind = len(claimed) == free
-                for task in claimed:
-                    self.announce(task.id, task.status) if task.is_over else self._begin(task)
+            if self._loop.time() - last_contact > self._settings.lease / 2:
+                # Leases ran out while the store or this machine was away. Let their owners renew.
+                not_before = self._loop.time() + _GRACE_SECONDS
+            free = max(self._free(), 0) if self._loop.time() >= not_before else 0
+            self._reserved += free
+            claimed: list[Task] = []
+            try:
+                await self._store.join()
+                claimed = await self._with_tasks(functools.partial(self._claim, most=free))
+                last_contact = self._loop.time()
+            except StoreError:
+                pass
+            except Exception as error:
+                report_crash("the search for tasks", error)
+            self._reserved -= free
+            self._is_behind = len(claimed) == free
+            for task in claimed:
+                self.announce(task.id, task.status) if task.is_over else self._begin(task)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), _LOOK_SECONDS)
 
     def _claim(self, table: TaskTable, most: int) -> list[Task]:
+        running = {task.lease for task, _ in list(self._runs.values())}
+
         def take(task: Task) -> bool:
-            if task.status != "working":
+            if task.status != "working" or task.lease in running:
                 return False
             if task.lease and not task.rerun:
                 task.end(_interrupted("and its tool does not allow a rerun"))

@@ -1,0 +1,1 @@
+"""An HTTP API, from its OpenAPI description."""

@@ -1,0 +1,124 @@
+"""What each kind of database needs in order to be read-only, and bounded in time."""
+
+import contextlib
+import sqlite3
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import quote
+
+import sqlalchemy
+from sqlalchemy import URL, Connection
+
+from ferrule.core.errors import SetupError
+from ferrule.sources.settings import Database
+
+_LARGEST_VALUE = 16 * 1024 * 1024
+# Built-ins that depend on the time or the locale, and read nothing else.
+_HARMLESS = frozenset(
+    """age array_to_json array_to_string clock_timestamp concat concat_ws convert_from convert_to
+    date date_part date_trunc extract format generate_series json_agg json_build_array
+    json_build_object json_object_agg jsonb_agg jsonb_build_array jsonb_build_object
+    jsonb_object_agg length make_timestamptz money now numeric overlaps quote_literal random
+    row_to_json time timestamp timestamptz timezone to_char to_date to_json to_jsonb to_number
+    to_timestamp plainto_tsquery to_tsquery to_tsvector""".split()
+)
+
+
+class Sqlite:
+    dialect = "sqlite"
+
+    def __init__(self, url: URL, settings: Database) -> None:
+        self._settings = settings
+        location = f"file:{quote(url.database or '')}?mode=ro"
+        self.engine = sqlalchemy.create_engine(
+            "sqlite://",
+            creator=lambda: sqlite3.connect(location, settings.timeout, uri=True),
+            poolclass=sqlalchemy.NullPool,
+        )
+
+    @contextlib.contextmanager
+    def reading(
+        self, tables: set[str] | None, cancelled: Callable[[], bool]
+    ) -> Iterator[Connection]:
+        """`tables` is None for the operator's own SQL, which may read any."""
+        deadline = time.monotonic() + self._settings.timeout
+        reads = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+
+        with self.engine.connect() as connection:
+            raw: Any = connection.connection.driver_connection
+            stored = dict(raw.execute("SELECT lower(name), type FROM sqlite_master"))
+
+            def authorize(action: int, table: Any, column: Any, schema: Any, view: Any) -> int:
+                if action != sqlite3.SQLITE_READ:
+                    return sqlite3.SQLITE_OK if action in reads else sqlite3.SQLITE_DENY
+                name, view = table.lower(), (view or "").lower()
+                is_real = name in stored or name.startswith(("sqlite_", "pragma_", "dbstat"))
+                # An allowed view may read any table. Counting a view's rows names no view.
+                by_view = stored.get(view) == "view" or not column
+                allowed = tables is None or name in tables or by_view or not is_real
+                return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+            raw.execute(
+                "SELECT 1 FROM json_each('[]'), json_tree('1')"
+            )  # Their set-up looks like a write.
+            raw.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LARGEST_VALUE)
+            raw.set_progress_handler(lambda: cancelled() or time.monotonic() > deadline, 10_000)
+            raw.set_authorizer(authorize)
+            yield connection
+
+    def unsafe_among(self, connection: Connection, called: set[str], dotted: set[str]) -> list[str]:
+        prefixes = ("pragma_", "sqlite_", "dbstat", "load_extension", "fts3_tokenizer")
+        return sorted(name for name in called if name.lower().startswith(prefixes))
+
+
+class Postgres:
+    dialect = "postgres"
+
+    def __init__(self, url: URL, settings: Database) -> None:
+        self._settings = settings
+        self.engine = sqlalchemy.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            pool_timeout=settings.timeout,
+            hide_parameters=True,
+            connect_args={"connect_timeout": 10},
+        )
+        weakref.finalize(self, self.engine.dispose)
+
+    @contextlib.contextmanager
+    def reading(
+        self, tables: set[str] | None, cancelled: Callable[[], bool]
+    ) -> Iterator[Connection]:
+        with self.engine.connect() as connection:  # Never committed.
+            connection.exec_driver_sql(
+                "SET TRANSACTION READ ONLY; SET LOCAL standard_conforming_strings = on;"
+                f"SET LOCAL statement_timeout = {max(1, int(self._settings.timeout * 1000))}"
+            )
+            yield connection
+
+    def unsafe_among(self, connection: Connection, called: set[str], dotted: set[str]) -> list[str]:
+        """An immutable built-in cannot read a table or a file. Any other must be listed."""
+        sql = (
+            "SELECT DISTINCT proname::text FROM pg_catalog.pg_proc"
+            " WHERE (proname = ANY(CAST(:called AS name[]))"
+            "  OR (proname = ANY(CAST(:dotted AS name[])) AND pronargs > 0))"
+            " AND NOT (pronamespace = 'pg_catalog'::regnamespace"
+            "  AND (provolatile = 'i' OR proname = ANY(CAST(:harmless AS name[]))))"
+        )
+        values = {"called": list(called), "dotted": list(dotted), "harmless": list(_HARMLESS)}
+        found = connection.scalars(sqlalchemy.text(sql), values)
+        return sorted(set(found) - set(self._settings.functions))
+
+
+def for_settings(settings: Database) -> Sqlite | Postgres:
+    try:
+        url = sqlalchemy.make_url(settings.url)
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        url = None
+    if url and url.get_backend_name() == "sqlite":
+        return Sqlite(url, settings)
+    if url and url.get_backend_name() in ("postgresql", "postgres"):
+        return Postgres(url, settings)
+    raise SetupError("url must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.")

@@ -1,0 +1,112 @@
+"""Middleware that lists the files as resources, and tells listeners when they change."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import os
+from typing import Any
+from urllib.parse import quote, unquote
+
+from ferrule.core.call import Call, Finished, Handler, Outcome
+from ferrule.sources.files.tree import Tree
+from ferrule.wire import messages
+from ferrule.wire.errors import INVALID_PARAMS, ProtocolError
+from ferrule.wire.messages import Json
+
+log = logging.getLogger("ferrule")
+
+SCHEME = "files:///"
+_PAGE = 1000
+
+
+class Resources:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._listeners: dict[int, tuple[Call, Json]] = {}
+        self._watching: tuple[asyncio.Task[None], asyncio.Event] | None = None
+
+    async def __call__(self, call: Call, next: Handler) -> Outcome:
+        if call.method == "resources/list":
+            return await self._list(call, next)
+        return await (self._listen(call, next) if call.method == messages.LISTEN else next(call))
+
+    async def _list(self, call: Call, next: Handler) -> Outcome:
+        """The files come after the server's own resources."""
+        cursor, start = str(call.params.get("cursor")), 0
+        result: Json = {"resources": []}
+        if not cursor.startswith(SCHEME):
+            outcome = await next(call)
+            if not isinstance(outcome, Finished) or "nextCursor" in outcome.result:
+                return outcome
+            result = outcome.result
+        elif (digits := cursor.removeprefix(SCHEME)).isdecimal() and len(digits) < 10:
+            start = int(digits)
+        else:
+            raise ProtocolError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
+        paths = await asyncio.to_thread(
+            list, itertools.islice(self._tree.paths(), start, start + _PAGE + 1)
+        )
+        files = [{"uri": SCHEME + quote(path), "name": path} for path in paths[:_PAGE]]
+        more = {"nextCursor": f"{SCHEME}{start + _PAGE}"} if len(paths) > _PAGE else {}
+        return Finished({**result, "resources": result["resources"] + files, **more})
+
+    async def _listen(self, call: Call, next: Handler) -> Outcome:
+        """Each worker watches for its own listeners, and only while it has some."""
+        notify, agreed = call.notify, dict[str, Any]()
+
+        def note_acknowledgement(method: str, params: Json) -> None:
+            if method == messages.ACKNOWLEDGED:
+                agreed.update(params["notifications"])
+            notify(method, params)
+
+        call.notify = note_acknowledgement
+        self._listeners[id(call)] = call, agreed
+        if not self._watching:
+            ready = asyncio.Event()
+            self._watching = asyncio.create_task(self._watch(ready)), ready
+        watcher, ready = self._watching
+        try:
+            await ready.wait()
+            return await next(call)
+        finally:
+            del self._listeners[id(call)]
+            if not self._listeners:
+                self._watching = None
+                watcher.cancel()
+
+    async def _watch(self, ready: asyncio.Event) -> None:
+        import watchfiles
+
+        logging.getLogger("watchfiles").setLevel(logging.WARNING)
+        changes = watchfiles.awatch(
+            self._tree.root,
+            watch_filter=None,
+            rust_timeout=100,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
+        try:
+            async with contextlib.aclosing(changes):
+                async for batch in changes:
+                    ready.set()
+                    self._tell({(path, kind != watchfiles.Change.modified) for kind, path in batch})
+        except (OSError, RuntimeError) as error:
+            log.warning("Changes to files will not be announced: %s", error)
+        finally:
+            ready.set()
+
+    def _tell(self, batch: set[tuple[str, bool]]) -> None:
+        changed, relisted = set(), False
+        for path, came_or_went in batch:
+            parts = tuple(os.path.relpath(path, self._tree.root).split(os.sep))
+            if is_file := self._tree.allows(parts, False):
+                changed.add(SCHEME + "/".join(parts))
+            is_folder = not os.path.isfile(path) and self._tree.allows(parts, True)
+            relisted |= came_or_went and (is_file or is_folder)
+        for call, agreed in list(self._listeners.values()) if changed or relisted else ():
+            if relisted and agreed.get("resourcesListChanged"):
+                call.notify(messages.LIST_CHANGES["resourcesListChanged"], {})
+            for uri in agreed.get("resourceSubscriptions", ()):
+                if unquote(uri) in changed:
+                    call.notify(messages.RESOURCE_UPDATED, {"uri": uri})

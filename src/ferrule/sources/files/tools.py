@@ -1,0 +1,162 @@
+"""The folder's tools, resources and prompt."""
+
+import itertools
+from typing import Annotated
+from urllib.parse import quote
+
+from pydantic import Field
+
+from ferrule.core.errors import ToolError
+from ferrule.server.authoring import Authoring
+from ferrule.server.content import Resource
+from ferrule.sources import output
+from ferrule.sources.files.resources import SCHEME, Resources
+from ferrule.sources.files.search import Search
+from ferrule.sources.files.text import Counts, Document
+from ferrule.sources.files.tree import Tree
+from ferrule.sources.settings import Files
+
+File = Annotated[str, Field(description="The file, relative to the served folder: notes/plan.md.")]
+Folder = Annotated[
+    str, Field(description='The folder, relative to the served one; "." is its top.')
+]
+Skip = Annotated[
+    int, Field(ge=0, le=10**9, description="How many lines of output to skip, after a cut.")
+]
+Position = Annotated[int, Field(ge=1, le=10**15)]
+
+_RESOURCE_BYTES = 4 * 1024 * 1024
+
+
+def add(server: Authoring, settings: Files) -> None:
+    folder = _Folder(settings)
+    for tool in (
+        folder.list_dir,
+        folder.read_markdown,
+        folder.count_words,
+        folder.outline,
+        folder.search,
+    ):
+        server.tool(tool, read_only=True, open_world=False)
+    server.resource(SCHEME + "{+path}")(folder.file)
+    server.prompt(folder.summarize, complete={"path": folder.complete})
+    server.middleware(Resources(folder.tree))
+
+
+class _Folder:
+    def __init__(self, settings: Files) -> None:
+        self.tree = Tree(settings)
+        self._encoding = settings.encoding
+        self._budget = settings.output_bytes
+
+    def list_dir(self, path: Folder = ".", skip: Skip = 0) -> str:
+        """List one folder's subfolders, marked [DIR], and readable files, marked [FILE]."""
+        parts = self.tree.find(path, is_folder=True)
+        with self.tree.opened(parts, is_folder=True) as opened:
+            entries = sorted(self.tree.entries(opened, parts), key=lambda entry: not entry[1])
+        above = "".join(f"{part}/" for part in parts)
+        lines = (
+            f"{'[DIR]' if is_folder else '[FILE]'} {above}{name}"
+            for name, is_folder, _ in entries[skip:]
+        )
+        return (
+            output.page(
+                lines,
+                self._budget,
+                lambda count: f"It has {len(entries)} entries. Go on with skip={skip + count}.",
+            )
+            or "Nothing is listed here."
+        )
+
+    def read_markdown(
+        self,
+        path: File,
+        start_line: Position = 1,
+        end_line: Position | None = None,
+        heading: str | None = None,
+        start_column: Position = 1,
+    ) -> str:
+        """Read a text file: all of it, a range of lines, or the section under one heading.
+
+        Args:
+            start_line: The first line to read, counted from 1.
+            end_line: The last line to read. Leave it out to read to the end.
+            heading: Read only this section. The outline tool lists the headings.
+            start_column: The character at which to begin, after a cut inside a very long line.
+        """
+        document = self._document(path)
+        if heading:
+            first, last = document.section(heading)
+            start_line, end_line = (
+                max(first, start_line),
+                min(filter(None, (last, end_line)), default=None),
+            )
+        if end_line is not None and end_line < start_line:
+            raise ToolError(f"The range ends at line {end_line}, before its start at {start_line}.")
+        return document.read(start_line, end_line, start_column, self._budget)
+
+    def count_words(self, path: File) -> Counts:
+        """Count a file's words, characters and lines. Each Han or kana character is one word."""
+        return self._document(path).count()
+
+    def outline(self, path: File, skip: Skip = 0) -> str:
+        """List a Markdown file's headings with their line numbers, to choose what to read."""
+        headings = self._document(path).headings()[skip:]
+        lines = (f"{one.line}: {'#' * one.level} {one.text[:200]}" for one in headings)
+        return (
+            output.page(lines, self._budget, lambda count: f"Go on with skip={skip + count}.")
+            or "It has no headings."
+        )
+
+    def search(
+        self, query: Annotated[str, Field(max_length=200)], path: Folder = ".", skip: Skip = 0
+    ) -> str:
+        """Find the lines that contain a text, in all files, as file:line: excerpt.
+
+        Args:
+            query: The exact text, in any language and letter case. It is not a pattern.
+        """
+        if not query.strip() or "\n" in query.strip():
+            raise ToolError("Give one line of text to look for.")
+        search = Search(self.tree, self._encoding, query.strip())
+        hits = itertools.islice(search.hits(self.tree.find(path, is_folder=True)), skip, None)
+        found = output.page(
+            hits,
+            self._budget,
+            lambda count: f"Narrow the search, or go on with skip={skip + count}.",
+        )
+        found = found or "No line contains that text."
+        if not (unreadable := search.unreadable):
+            return found
+        return (
+            f"{found}\n[{len(unreadable)} file(s) could not be read in the encoding "
+            f"{self._encoding}, such as {', '.join(unreadable[:3])}.]"
+        )
+
+    def file(self, path: str) -> Resource:
+        """A file of the served folder."""
+        return self._resource(path, _RESOURCE_BYTES)
+
+    def summarize(self, path: File) -> list[Resource | str]:
+        """Summarise a document."""
+        request = "Summarise this document in its own language: the main point, then the key facts."
+        return [self._resource(path, self._budget), request]
+
+    def complete(self, typed: str) -> list[str]:
+        return list(
+            itertools.islice(
+                (path for path in self.tree.paths() if typed.lower() in path.lower()), 101
+            )
+        )
+
+    def _document(self, path: str) -> Document:
+        return Document(self.tree, self.tree.find(path, is_folder=False), self._encoding)
+
+    def _resource(self, path: str, budget: int) -> Resource:
+        document = self._document(path)
+        kind = (
+            "text/markdown"
+            if document.path.lower().endswith((".md", ".markdown"))
+            else "text/plain"
+        )
+        return Resource(SCHEME + quote(document.path), document.read(1, None, 1, budget), kind)

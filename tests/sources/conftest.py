@@ -1,0 +1,25 @@
+import contextlib
+
+import pytest
+
+from ferrule import Client, Server
+from ferrule.app import config, sources
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """From the text of a config.toml to a client, whose `use` returns a tool's text."""
+
+    @contextlib.asynccontextmanager
+    async def serve(toml, **options):
+        (tmp_path / "config.toml").write_text(toml, "utf-8")
+        sources.add(server := Server("sources"), config.load(tmp_path / "config.toml", {}))
+        async with Client(server, **options) as client:
+
+            async def use(tool, /, **arguments):
+                return (await client.call_tool(tool, arguments)).text
+
+            client.use = use
+            yield client
+
+    return serve
