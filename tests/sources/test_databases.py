@@ -119,7 +119,8 @@ async def test_schema_queries_and_limits(config):
         with pytest.raises(ToolError, match="longer than 1 s"):
             await rows(
                 client,
-                "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) SELECT max(n) FROM r",
+                "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) "
+                "SELECT max(n) FROM r",
             )
         with pytest.raises(ToolError, match="nope"):
             await rows(client, "SELECT nope FROM orders")
