@@ -58,6 +58,10 @@ def test_variables_expand_and_paths_are_relative_to_the_file(written, monkeypatc
         ('[server]\nallowed_hosts = ["https://a.test"]', "names such as"),
         ('[logging]\nlevel = "loud"', "DEBUG, INFO"),
         ("[limits]\ncalls = 0", "limits.calls must be"),
+        (
+            "[commands.find]\nargv = ['x']",
+            "commands.find: Object missing required field description",
+        ),
         ("[server", "not valid TOML"),
         ('[server]\nname = "订单"'.encode("gbk"), "Save it as UTF-8"),
     ],

@@ -38,3 +38,13 @@ async def test_a_file_that_we_cannot_read_is_refused_untouched(tmp_path, ours, c
     with pytest.raises(StoreError, match=complaint):
         await secret_of(path)
     assert path.read_bytes() == before
+
+
+async def test_what_has_expired_leaves_the_file(tmp_path):
+    store = SqliteStore(tmp_path / "state.db")
+    await store.write("session", "field", 1, 0)
+    store.with_tasks(lambda table: table.add("task", b"", None, -1, 1)).result()
+    await store.join()
+    await store.close()
+    with contextlib.closing(sqlite3.connect(tmp_path / "state.db")) as db:
+        assert db.execute("SELECT 1 FROM tasks UNION SELECT 1 FROM records").fetchall() == []

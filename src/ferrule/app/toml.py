@@ -37,7 +37,10 @@ def tidy(value: Any, kind: Any, where: str = "") -> Any:
     if not isinstance(value, dict):
         return value
     if typing.get_origin(kind) is dict:
-        return {key: tidy(item, options[-1], _join(where, key)) for key, item in value.items()}
+        named = {key: tidy(item, options[-1], _join(where, key)) for key, item in value.items()}
+        for key, item in named.items():
+            convert(item, options[-1], _join(where, key))  # Later, an error would not say which.
+        return named
     struct = next((one for one in options if hasattr(one, "__struct_fields__")), None)
     if struct is None:
         return value
@@ -53,12 +56,13 @@ def tidy(value: Any, kind: Any, where: str = "") -> Any:
     return tidied
 
 
-def convert(value: Any, kind: type[T]) -> T:
+def convert(value: Any, kind: type[T], where: str = "") -> T:
     """Numbers and booleans may be text, as they are when they come from the environment."""
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, where = str(error).replace("`", "").partition(" - at $.")
+        problem, _, inner = str(error).replace("`", "").partition(" - at $.")
+        where = _join(where, inner).rstrip(".")
         raise SetupError(f"{where + ': ' if where else ''}{problem.rstrip('.')}.") from None
 
 

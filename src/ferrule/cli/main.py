@@ -1,6 +1,7 @@
 """The `ferrule` command."""
 
 import importlib
+import io
 import sys
 
 import click
@@ -46,6 +47,8 @@ def _ferrule() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
     try:
         _ferrule(prog_name="ferrule")
     except SetupError as error:

@@ -149,7 +149,9 @@ def parse(value: Any) -> Message:
     if params is None:
         params = {}
     elif type(params) is not dict or type(params.get("_meta", params)) is not dict:
-        return _malformed(id, '"params" and its "_meta" must be objects')
+        # Some SDKs write null for whatever is absent.
+        if type(params) is not dict or params.pop("_meta") is not None:
+            return _malformed(id, '"params" and its "_meta" must be objects')
     if id is not None:
         return Request(id, method, params)
     if "id" in value:
