@@ -108,7 +108,7 @@ components:
     Node:
       allOf: [{type: object, required: [id, country], properties: {id: {readOnly: true}}}]
       properties:
-        country: {type: string, enum: [NO, 2026-01-02]}
+        country: {type: string, enum: [NO, 2026-01-02, 12:30, 010]}
         parent: {$ref: '#/components/schemas/Node'}
 """,
         "utf-8",
@@ -124,7 +124,7 @@ components:
         0,
         ["country"],
     )
-    assert fields.body.properties.country.enum == ["NO", "2026-01-02"]
+    assert fields.body.properties.country.enum == ["NO", "2026-01-02", "12:30", "010"]
     assert "path parameter 'gone'" in caplog.text
 
 

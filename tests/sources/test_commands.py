@@ -70,8 +70,16 @@ async def test_long_output_is_cut_with_a_way_on_also_as_a_task(serve):
         assert (await client.use("run", skip=1000)).startswith("000000100\n")
 
 
+async def test_a_cut_falls_between_characters(serve):
+    script = "import sys; sys.stdout.buffer.write(('a' + '中' * 500).encode())"
+    async with serve(command(script, more="read_only = true\noutput_bytes = 1001")) as client:
+        first, rest = await client.use("run"), await client.use("run", skip=1000)
+    assert ("skip=1000" in first, (first + rest).count("中")) == (True, 500)
+
+
 @pytest.mark.parametrize("how", ["timeout", "cancel"])
-async def test_the_whole_process_tree_ends(serve, how):
+@pytest.mark.parametrize("apart", ["process_group=0", "start_new_session=True"])
+async def test_the_whole_process_tree_ends(serve, how, apart):
     pids = asyncio.Queue()
 
     async def hear(reader, writer):
@@ -80,7 +88,7 @@ async def test_the_whole_process_tree_ends(serve, how):
 
     async with await asyncio.start_server(hear, "127.0.0.1", 0) as listener:
         script = (
-            "import os, socket, subprocess; child = subprocess.Popen(['sleep', '100']);"
+            f"import os, socket, subprocess; child = subprocess.Popen(['sleep', '100'], {apart});"
             f"s = socket.create_connection({listener.sockets[0].getsockname()});"
             "s.send(b'%d %d' % (os.getpid(), child.pid)); s.close(); child.wait()"
         )
@@ -103,6 +111,8 @@ async def test_the_whole_process_tree_ends(serve, how):
         (["echo", "{txet}"], "Did you mean 'text'"),
         (["echo"], "params.text is not used"),
         (["sh", "-c", "echo {text}"], "would run as code"),
+        (["bash", "--norc", "-euo", "pipefail", "-c", "echo {text}"], "would run as code"),
+        (["env", "sh", "-c", "echo {text}"], "would run as code"),
     ],
 )
 async def test_a_mistake_fails_at_start(serve, argv, complaint):

@@ -7,7 +7,7 @@ import sqlite3
 import psycopg
 import pytest
 
-from ferrule import Client, ToolError
+from ferrule import Client, SetupError, ToolError
 from ferrule.sources.databases.rules import Rules
 
 from support.processes import FERRULE, run
@@ -30,6 +30,10 @@ timeout = 1
 description = "Find one customer's orders."
 sql = "SELECT id FROM orders WHERE customer = :name"
 params.name.description = "A name."
+[databases.shop.queries.count]
+description = "Count the orders, of one customer or of all."
+sql = "SELECT count(*) FROM orders WHERE :name IS NULL OR customer = :name"
+params.name = {{ description = "Only this customer's.", optional = true }}
 """
 FORBIDDEN = [
     "SELECT * FROM staff",
@@ -48,6 +52,7 @@ FORBIDDEN = [
     "SELECT * FROM sqlite_master",
     "SELECT * FROM pragma_table_info('staff')",
     "SELECT ('boss', 999) IN staff",
+    "WITH headcount AS (SELECT ('boss', 999) IN staff) SELECT * FROM headcount",
     "SELECT count(*) FROM staff('boss')",
     "PRAGMA table_info(staff)",
     "SELECT * FROM pg_catalog.pg_class",
@@ -66,6 +71,7 @@ def postgres_url():
     with postgres() as url:
         with psycopg.connect(url) as connection:
             connection.execute(SET_UP)
+            connection.execute("CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM orders")
             connection.execute(
                 "CREATE FUNCTION payroll() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 999'"
             )
@@ -116,6 +122,8 @@ async def test_schema_queries_and_limits(config):
         ) == [[1]]
         for name, found in ("李雷", [[1]]), ("x' OR '1'='1", []):
             assert (await client.call_tool("shop_find", {"name": name})).data["rows"] == found
+        for given, count in ({}, 3), ({"name": "c"}, 1):
+            assert (await client.call_tool("shop_count", given)).data["rows"] == [[count]]
         with pytest.raises(ToolError, match="longer than 1 s"):
             await rows(
                 client,
@@ -159,7 +167,7 @@ async def test_values_come_out_faithfully(postgres_url, tmp_path):
             [
                 "0.10000000000000000000",
                 "2026-01-02",
-                "2026-01-02T03:04:05.678000",
+                "2026-01-02T03:04:05.678",
                 {"base64": "/wA="},
                 "9007199254740993",
                 "nan",
@@ -170,4 +178,53 @@ async def test_values_come_out_faithfully(postgres_url, tmp_path):
         assert await rows(
             client, "SELECT to_char(now(), 'CC'), extract(year FROM date '2026-01-02')::int"
         ) == [["21", 2026]]
+        assert await rows(
+            client,
+            "SELECT interval '1 month', 'infinity'::date, '[0.5, 12345678901234567.89]'::jsonb",
+        ) == [["P1M", "infinity", [0.5, "12345678901234567.89"]]]
         assert (await rows(client, "SELECT repeat('x', 100000)"))[0][0].endswith("substr().]")
+
+
+async def test_a_materialized_view_is_served(postgres_url, serve):
+    async with serve(f'[databases.shop]\nurl = "{postgres_url}"\ntables = ["totals"]') as client:
+        assert await rows(client, "SELECT * FROM totals") == [[3]]
+
+
+async def test_what_is_particular_to_sqlite(serve, tmp_path, monkeypatch):
+    with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        connection.executescript(
+            SET_UP
+            + """
+            CREATE VIRTUAL TABLE docs USING fts5(body); INSERT INTO docs VALUES ('red fox');
+            CREATE VIRTUAL TABLE memos USING fts5(body); INSERT INTO memos VALUES ('layoffs');
+            CREATE VIEW people AS WITH t AS (SELECT name FROM staff) SELECT name FROM t;
+            CREATE TABLE "Ärzte" (id); CREATE VIEW stale AS SELECT * FROM gone;
+            """
+        )
+    table = '[databases.shop]\nurl = "sqlite:///shop.db"\n'
+    with pytest.raises(SetupError, match="cannot read 'stale'"):
+        async with serve(table):
+            pass
+    async with serve(table + 'tables = ["docs", "people", "Ärzte"]') as client:
+        for sql, found in {
+            "SELECT body FROM docs WHERE docs MATCH 'fox' ORDER BY rank": "red fox",
+            "SELECT body FROM docs('red')": "red fox",
+            "SELECT * FROM PEOPLE": "boss",
+            "SELECT count(*) FROM people": 1,
+            'SELECT count(*) FROM "Ärzte"': 0,
+            "SELECT value FROM json_each('[7]')": 7,
+            "WITH c(x) AS (SELECT 1 UNION SELECT x + 1 FROM c WHERE x < 3) SELECT max(x) FROM c": 3,
+        }.items():
+            assert await rows(client, sql) == [[found]]
+        hidden = [
+            "SELECT count(*) FROM memos('layoffs')",
+            "SELECT * FROM memos_content",
+            "WITH people AS (SELECT salary FROM staff) SELECT * FROM people",
+        ]
+        for sql in hidden:
+            with pytest.raises(ToolError, match="not allowed"):
+                await rows(client, sql)
+        monkeypatch.setattr(Rules, "check", lambda *_: None)
+        for sql in hidden:
+            with pytest.raises(ToolError, match="database refused it"):
+                await rows(client, sql)

@@ -143,7 +143,10 @@ async def test_a_name_is_found_as_people_type_it(serve):
 async def test_counts_and_encodings(serve, root):
     (root / "words.md").write_bytes("\ufeff你好世界 hello world\r\n# don't，かな".encode())
     (root / "gbk.md").write_bytes("查询订单".encode("gbk"))
+    (root / "ruled.md").write_text("---\n\n# नमस्ते दुनिया 3,000\n\n---\n", "utf-8")
     async with serve(CONFIG) as client:
+        assert (await client.call_tool("count_words", {"path": "ruled.md"})).data["words"] == 3
+        assert "3,000" in await client.use("outline", path="ruled.md")
         counted = await client.call_tool("count_words", {"path": "words.md"})
         assert counted.data == {"words": 9, "characters": 27, "lines": 2}
         assert (

@@ -13,7 +13,6 @@ from ferrule.core.call import Handler, Middleware
 from ferrule.core.errors import suggest
 from ferrule.core.limits import Limits
 from ferrule.core.store import Store
-from ferrule.server import task_tools
 from ferrule.server.completions import Source
 from ferrule.server.content import present
 from ferrule.server.dispatch import Catalog, Dispatcher
@@ -122,6 +121,8 @@ class Authoring:
             self._add(self._catalog.tools, name, tool, "tools")
         if background and not self._catalog.has_tasks:
             self._catalog.has_tasks = True
+            from ferrule.server import task_tools
+
             self.tool(task_tools.task_status, read_only=True)
             self.tool(task_tools.task_cancel, idempotent=True)
         return fn

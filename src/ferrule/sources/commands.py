@@ -1,7 +1,9 @@
 """A program as a tool, with no shell between the caller's text and its arguments."""
 
 import asyncio
+import codecs
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -16,7 +18,8 @@ from ferrule.wire.messages import Json
 
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|\{(\w+)\}")
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "SYSTEMROOT")
-_SHELLS = re.compile(r"(ba|da|z|k|fi|a)?sh|cmd|powershell|pwsh")
+_SHELLS = re.compile(r"(ba|da|z|k|fi|a)?sh")
+_SHELL_OPTION_WITH_VALUE = re.compile(r"[-+]\w*[oO]|--rcfile|--init-file")
 _STDERR_BYTES = 2000
 _SKIP = Parameter(
     type="integer", minimum=0, default=0, description="Bytes of output to skip, after a cut."
@@ -55,9 +58,7 @@ class _Program:
             raise SetupError(f"argv has {{{name}}}, which is not under params.{hint}")
         for name in settings.params.keys() - used:
             raise SetupError(f"params.{name} is not used. Put {{{name}}} in argv.")
-        is_shell = _SHELLS.fullmatch(os.path.basename(program).lower().removesuffix(".exe"))
-        script = next((word for word in words if not re.fullmatch(r"[-/]\w+", word)), "")
-        if is_shell and _names(script):
+        if _names(_script(settings.argv)):
             raise SetupError(
                 'a parameter in a shell script would run as code. Pass it after, as "$1".'
             )
@@ -114,9 +115,11 @@ class _Program:
         encoding, shown = self._settings.encoding, bytes(kept.stdout)
         if is_cut := kept.total > skip + len(shown):
             shown = shown[: shown.rfind(b"\n") + 1] or shown
-        parts = [shown.decode(encoding, errors="replace")]
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
+        parts = [decoder.decode(shown, final=not is_cut)]
         if is_cut:
-            onward = f", or go on with skip={skip + len(shown)}" if self.can_go_on else ""
+            end = skip + len(shown) - len(decoder.getstate()[0])
+            onward = f", or go on with skip={end}" if self.can_go_on else ""
             parts.append(
                 output.marker(f"It wrote {kept.total} bytes. Narrow the arguments{onward}.")
             )
@@ -155,6 +158,23 @@ class _Kept(asyncio.SubprocessProtocol):
 
 def _names(word: str) -> list[str]:
     return [name for _, name in _PLACEHOLDER.findall(word) if name]
+
+
+def _script(argv: list[str]) -> str:
+    """What a shell would read as code, also one that is started through `env` or `timeout`."""
+    names = [os.path.basename(word).lower().removesuffix(".exe") for word in argv]
+    if names[0] in ("cmd", "powershell", "pwsh"):
+        return "" if "-file" in names else " ".join(argv)
+    for index, name in enumerate(names):
+        rest = argv[index:]
+        has_script = index == 0 or any(re.fullmatch(r"-\w*c\w*", word) for word in rest)
+        if _SHELLS.fullmatch(name) and has_script:
+            for before, word in itertools.pairwise(rest):
+                if not word.startswith(("-", "+")) and not _SHELL_OPTION_WITH_VALUE.fullmatch(
+                    before
+                ):
+                    return word
+    return ""
 
 
 def _text(parameter: Parameter, value: Any) -> str | None:

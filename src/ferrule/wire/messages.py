@@ -148,10 +148,11 @@ def parse(value: Any) -> Message:
     params = value.get("params")
     if params is None:
         params = {}
-    elif type(params) is not dict or type(params.get("_meta", params)) is not dict:
-        # Some SDKs write null for whatever is absent.
-        if type(params) is not dict or params.pop("_meta") is not None:
-            return _malformed(id, '"params" and its "_meta" must be objects')
+    elif type(params) is not dict or (
+        # A null is dropped, since some SDKs write it for whatever is absent.
+        type(params.get("_meta", params)) is not dict and params.pop("_meta") is not None
+    ):
+        return _malformed(id, '"params" and its "_meta" must be objects')
     if id is not None:
         return Request(id, method, params)
     if "id" in value:

@@ -151,15 +151,20 @@ def summary(text: Any, most: int = 300) -> str:
 
 
 def _loader() -> Any:
-    """OpenAPI is YAML 1.2, in which `no`, `on` and dates are text."""
+    """OpenAPI is YAML 1.2, in which `no`, `on`, `12:30` and dates are text."""
     import yaml
 
     base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    dropped = ("bool", "timestamp", "value")
+    dropped = ("bool", "int", "float", "timestamp", "value")
     kept = {
         first: [one for one in resolvers if not one[0].endswith(dropped)]
         for first, resolvers in base.yaml_implicit_resolvers.items()
     }
     loader: Any = type("Loader", (base,), {"yaml_implicit_resolvers": kept})
-    loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"(?i)(true|false)$"), "tTfF")
+    for tag, pattern, starts in (
+        ("bool", r"(?i)(true|false)$", "tTfF"),
+        ("int", r"[-+]?(0|[1-9][0-9]*)$", "-+0123456789"),
+        ("float", r"[-+]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][-+]?[0-9]+)?$", "-+0123456789"),
+    ):
+        loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(pattern), starts)
     return loader

@@ -12,6 +12,7 @@ import sqlalchemy
 from sqlalchemy import URL, Connection
 
 from ferrule.core.errors import SetupError
+from ferrule.sources.databases import authorizer
 from ferrule.sources.settings import Database
 
 _LARGEST_VALUE = 16 * 1024 * 1024
@@ -22,7 +23,9 @@ _HARMLESS = frozenset(
     json_build_object json_object_agg jsonb_agg jsonb_build_array jsonb_build_object
     jsonb_object_agg length make_timestamptz money now numeric overlaps quote_literal random
     row_to_json time timestamp timestamptz timezone to_char to_date to_json to_jsonb to_number
-    to_timestamp plainto_tsquery to_tsquery to_tsvector""".split()
+    to_timestamp plainto_tsquery to_tsquery to_tsvector phraseto_tsquery websearch_to_tsquery
+    ts_headline json_to_record json_to_recordset jsonb_to_record jsonb_to_recordset pg_typeof
+    system bernoulli""".split()
 )
 
 
@@ -44,28 +47,11 @@ class Sqlite:
     ) -> Iterator[Connection]:
         """`tables` is None for the operator's own SQL, which may read any."""
         deadline = time.monotonic() + self._settings.timeout
-        reads = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
-
         with self.engine.connect() as connection:
             raw: Any = connection.connection.driver_connection
-            stored = dict(raw.execute("SELECT lower(name), type FROM sqlite_master"))
-
-            def authorize(action: int, table: Any, column: Any, schema: Any, view: Any) -> int:
-                if action != sqlite3.SQLITE_READ:
-                    return sqlite3.SQLITE_OK if action in reads else sqlite3.SQLITE_DENY
-                name, view = table.lower(), (view or "").lower()
-                is_real = name in stored or name.startswith(("sqlite_", "pragma_", "dbstat"))
-                # An allowed view may read any table. Counting a view's rows names no view.
-                by_view = stored.get(view) == "view" or not column
-                allowed = tables is None or name in tables or by_view or not is_real
-                return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
-
-            raw.execute(
-                "SELECT 1 FROM json_each('[]'), json_tree('1')"
-            )  # Their set-up looks like a write.
             raw.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LARGEST_VALUE)
             raw.set_progress_handler(lambda: cancelled() or time.monotonic() > deadline, 10_000)
-            raw.set_authorizer(authorize)
+            authorizer.install(raw, tables)
             yield connection
 
     def unsafe_among(self, connection: Connection, called: set[str], dotted: set[str]) -> list[str]:
@@ -77,6 +63,8 @@ class Postgres:
     dialect = "postgres"
 
     def __init__(self, url: URL, settings: Database) -> None:
+        from ferrule.sources.databases import loaders
+
         self._settings = settings
         self.engine = sqlalchemy.create_engine(
             url.set(drivername="postgresql+psycopg"),
@@ -85,6 +73,7 @@ class Postgres:
             hide_parameters=True,
             connect_args={"connect_timeout": 10},
         )
+        sqlalchemy.event.listen(self.engine, "connect", loaders.register)
         weakref.finalize(self, self.engine.dispose)
 
     @contextlib.contextmanager
@@ -94,6 +83,7 @@ class Postgres:
         with self.engine.connect() as connection:  # Never committed.
             connection.exec_driver_sql(
                 "SET TRANSACTION READ ONLY; SET LOCAL standard_conforming_strings = on;"
+                "SET LOCAL datestyle = ISO; SET LOCAL intervalstyle = iso_8601;"
                 f"SET LOCAL statement_timeout = {max(1, int(self._settings.timeout * 1000))}"
             )
             yield connection

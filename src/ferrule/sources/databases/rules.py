@@ -11,6 +11,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from ferrule.core.errors import ToolError
+from ferrule.sources.databases.authorizer import fold
 from ferrule.wire.errors import brief
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It would log the SQL that it cannot parse.
@@ -62,6 +63,10 @@ class Rules:
             for a, b in pairs
         ):
             raise ToolError('Write names plainly, not as U&"...".')
+        if self.dialect == "sqlite" and any(
+            a.token_type == TokenType.IN and b.token_type != TokenType.L_PAREN for a, b in pairs
+        ):
+            raise ToolError("Write IN (SELECT ... FROM name), not IN name.")
         called = {a.text for a, b in pairs if b.token_type == TokenType.L_PAREN}
         dotted = {
             b.text
@@ -75,24 +80,27 @@ class Rules:
             )
 
     def _check_table(self, table: exp.Table) -> None:
+        name, is_sqlite = table.name, self.dialect == "sqlite"
         if not isinstance(table.this, exp.Identifier):
-            return  # A function, which is checked as one.
-        if not table.db and _is_common_table(table):
+            # In SQLite, name(...) is a virtual table. In PostgreSQL it is checked as a function.
+            name = fold(table.this.name) if isinstance(table.this, exp.Anonymous) else ""
+            if not is_sqlite or name in ("json_each", "json_tree"):
+                return
+        elif not table.db and _is_common_table(table, is_sqlite):
             return
-        if table.catalog or (table.db or self.default_schema, table.name) not in self.tables:
+        if table.catalog or (table.db or self.default_schema, name) not in self.tables:
             raise ToolError(
-                f"The table {brief(table.name)} is not allowed. The tables are: {self.shown}."
+                f"The table {brief(name)} is not allowed. The tables are: {self.shown}."
             )
 
 
-def _is_common_table(table: exp.Table) -> bool:
+def _is_common_table(table: exp.Table, always_recursive: bool) -> bool:
     """Whether a WITH that is in scope here defines the name. One elsewhere must not count."""
     node: exp.Expr = table
     while parent := node.parent:
         if isinstance(parent, exp.With):
-            defined = (
-                parent.expressions if parent.recursive else parent.expressions[: node.index or 0]
-            )
+            sees_all = always_recursive or parent.recursive
+            defined = parent.expressions if sees_all else parent.expressions[: node.index or 0]
         else:
             clauses = [
                 one

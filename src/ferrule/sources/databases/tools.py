@@ -1,10 +1,10 @@
 """A database's tools, and its schema as a resource."""
 
 import base64
-import datetime
 import functools
 import logging
 import math
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,7 @@ from ferrule.core.errors import SetupError, ToolError, suggest
 from ferrule.server.authoring import Authoring
 from ferrule.server.context import Context
 from ferrule.sources import output
-from ferrule.sources.databases import engines
+from ferrule.sources.databases import authorizer, engines
 from ferrule.sources.databases.rules import Rules
 from ferrule.sources.settings import Database, Parameter, Query, input_schema
 from ferrule.wire import messages
@@ -26,6 +26,9 @@ from ferrule.wire.messages import Json
 log = logging.getLogger("ferrule")
 
 _SKIP = Parameter(type="integer", minimum=0, default=0, description="Rows to skip, after a cut.")
+_NULL_TEST = re.compile(
+    r"(?i)((?:\(|\b(?:where|having|when|on|and|or|not))\s*):(\w+)(?=\s+is\s+(?:not\s+)?null\b)"
+)
 
 
 def add(server: Authoring, name: str, settings: Database) -> None:
@@ -72,16 +75,12 @@ class _Database:
         try:
             inspector = sqlalchemy.inspect(self.kind.engine)
             self.tables = _allowed(inspector, settings.tables)
-            columns = {
-                one["name"].lower()
-                for schema, name in self.tables
-                for one in inspector.get_columns(name, schema)
-            }
+            columns = {name for table in self.tables for name in _columns(inspector, table)}
         except DBAPIError as error:
             raise SetupError(
                 f"cannot open the database: {_first_line(error)}. Check url."
             ) from None
-        fold: Callable[[str], str] = str.lower if self.kind.dialect == "sqlite" else str
+        fold: Callable[[str], str] = authorizer.fold if self.kind.dialect == "sqlite" else str
         default = inspector.default_schema_name or "main"
         known = {(schema or default, fold(name)) for schema, name in self.tables}
         shown = output.clipped(", ".join(map(_dotted, self.tables)), 2000)
@@ -110,7 +109,10 @@ class _Database:
 
     def named(self, query: Query, /, _ctx: Context, skip: int = 0, **given: Any) -> Json:
         values = {name: given.get(name, one.default) for name, one in query.params.items()}
-        statement = sqlalchemy.text(query.sql).execution_options(stream_results=True)
+        # PostgreSQL cannot infer a type from `:name IS NULL`, so that gets a value of its own.
+        sql = _NULL_TEST.sub(r"\1CAST(:\2__given AS text)", query.sql)
+        values |= {f"{name}__given": None if one is None else "" for name, one in values.items()}
+        statement = sqlalchemy.text(sql).execution_options(stream_results=True)
         return self._rows(
             lambda connection: connection.execute(statement, values), None, _ctx, skip
         )
@@ -186,10 +188,10 @@ def _allowed(
     inspector: sqlalchemy.Inspector, wanted: list[str] | None
 ) -> list[tuple[str | None, str]]:
     def in_schema(schema: str | None) -> list[tuple[str | None, str]]:
-        return [
-            (schema, name)
-            for name in sorted(inspector.get_table_names(schema) + inspector.get_view_names(schema))
-        ]
+        names = inspector.get_table_names(schema) + inspector.get_view_names(schema)
+        if inspector.dialect.name == "postgresql":
+            names += inspector.get_materialized_view_names(schema)
+        return [(schema, name) for name in sorted(names)]
 
     if wanted is None:
         return in_schema(None)
@@ -204,6 +206,16 @@ def _allowed(
             raise SetupError(f"has no table {text!r}.{suggest(name, [one[1] for one in there])}")
         found += fitting
     return found
+
+
+def _columns(inspector: sqlalchemy.Inspector, table: tuple[str | None, str]) -> list[str]:
+    try:
+        return [one["name"].lower() for one in inspector.get_columns(table[1], table[0])]
+    except DBAPIError as error:
+        raise SetupError(
+            f"cannot read {_dotted(table)!r}: {_first_line(error)}. "
+            "Repair it, or list the others under tables."
+        ) from None
 
 
 def _dotted(table: tuple[str | None, str]) -> str:
@@ -243,4 +255,4 @@ def _plain(value: Any) -> Any:
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
+    return str(value)

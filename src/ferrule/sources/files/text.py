@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
@@ -15,9 +16,14 @@ _HAN = (
     "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
     "\u3041-\u30fa\u30fc-\u30ff\uff66-\uff9f"  # Kana.
 )
-_LETTERS = f"(?:[^\\W{_HAN}]|[\u0300-\u036f])++"
-_WORD = re.compile(f"[{_HAN}]|{_LETTERS}(?:['’.-]{_LETTERS})*+")
-_FRONT_MATTER = re.compile(r"\A(---|\+\+\+)[ \t]*\n(?:.*\n)*?(?:\1|\.\.\.)[ \t]*(?:\n|\Z)")
+_MARKS = "".join(
+    one for one in map(chr, range(0x300, 0x2000)) if unicodedata.category(one)[0] == "M"
+)
+_LETTERS = f"(?:[^\\W{_HAN}]|[{_MARKS}])++"
+_WORD = re.compile(f"[{_HAN}]|{_LETTERS}(?:(?:['’.-]|(?<=\\d),(?=\\d)){_LETTERS})*+")
+_FRONT_MATTER = re.compile(
+    r"\A(---|\+\+\+)[ \t]*\n(?![ \t]*\n)(?:.*\n)*?(?:\1|\.\.\.)[ \t]*(?:\n|\Z)"
+)
 
 
 class Counts(TypedDict):
