@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PEERS = ROOT / ".peers"
 BIN = "Scripts" if os.name == "nt" else "bin"
+# Our own environment has no pip, and may be the active one.
+OUTER = sys._base_executable if Path(sys.prefix).resolve() == VENV else sys.executable
 # Each gets an environment of its own, since their versions exclude each other.
 PYTHON_PEERS = {"mcp1": ["mcp==1.30.0"], "mcp2": ["mcp==2.4.1"]}
 BENCHMARK_PEERS = {"bench": ["mcp==2.4.1", "fastmcp==4.2.10", "uvloop", "httptools"]}
@@ -43,7 +45,7 @@ def environment(folder, *requirements, depends_on=""):
         if not (folder / "pyvenv.cfg").exists():
             venv.create(folder, symlinks=os.name != "nt")
         python = shutil.which("python", path=folder / BIN)
-        run(sys.executable, "-m", "pip", "--python", python, "install", "-q", *requirements)
+        run(OUTER, "-m", "pip", "--python", python, "install", "-q", *requirements)
 
     once(folder, (requirements, depends_on), install)
 

@@ -3,7 +3,7 @@ import importlib
 import os
 import platform
 
-SUITES = ["serving", "clients", "tasks", "files"]
+SUITES = ["serving", "clients", "tasks", "files", "guarding"]
 
 parser = argparse.ArgumentParser(prog="python dev.py bench")
 parser.add_argument(

@@ -33,7 +33,9 @@ def test_the_public_names():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_come_from_the_examples_and_links_lead_somewhere(page):
     examples = [
-        file.read_text("utf-8") for file in ROOT.glob("examples/*/*.*") if file.suffix != ".sqlite"
+        file.read_text("utf-8")
+        for file in ROOT.glob("examples/*/*.*")
+        if file.suffix not in (".sqlite", ".jsonl")
     ]
     for language, code in blocks(page):
         assert language not in ("python", "nginx", "toml") or any(

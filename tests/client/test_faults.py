@@ -161,7 +161,7 @@ def endless(chunk):
         (on("tools/call", (200, {}, b" " * 200_000)), "limits.message_bytes"),
         (on("tools/call", {"id": "another", "result": {}}), "no JSON-RPC reply"),
         (endless(b": chatter\n\n" * 1000), "did not answer"),
-        (endless(b"data: more"), "limits.message_bytes"),
+        (endless(b"data: more" * 5000), "limits.message_bytes"),
         (on("notifications/initialized", "silence"), "did not answer notifications/initialized"),
     ],
 )

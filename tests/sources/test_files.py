@@ -111,7 +111,7 @@ async def test_no_tool_leaves_the_allowlists(serve, root):
 
 
 def test_a_link_put_in_place_after_the_check_is_not_followed(root, monkeypatch):
-    tree = Tree(Files(root=str(root)))
+    tree = Tree(Files(root=str(root)), str(root), None)
     (root / "team/pay.md").write_text("fine")
     check = tree._real
 
@@ -122,8 +122,8 @@ def test_a_link_put_in_place_after_the_check_is_not_followed(root, monkeypatch):
         return found
 
     monkeypatch.setattr(tree, "_real", check_then_swap)
-    with pytest.raises(ToolError, match="Cannot open"), tree.opened(("team", "pay.md")):
-        pass
+    with pytest.raises(ToolError, match="Cannot open"):
+        tree.open(("team", "pay.md"))
 
 
 async def test_a_name_is_found_as_people_type_it(serve):

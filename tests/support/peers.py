@@ -50,6 +50,10 @@ def post_modern(url, method, params=None, headers=None, **keywords):
     return post(url, message, mirror(message) | (headers or {}))
 
 
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
 def open_session(url, revision=LEGACY, capabilities=EVERYTHING):
     """The headers of a new legacy session."""
     reply = post(url, initialize(revision, capabilities))
@@ -183,10 +187,10 @@ class StdioPeer(Peer):
 class HttpPeer(Peer):
     """Given several URLs, it sends each message to the next."""
 
-    def __init__(self, urls, revision=LEGACY, capabilities=EVERYTHING):
+    def __init__(self, urls, revision=LEGACY, capabilities=EVERYTHING, token=None):
         self._urls = itertools.cycle([urls] if isinstance(urls, str) else urls)
         self._replies = {}
-        self.headers = {}
+        self.headers = bearer(token) if token else {}
         super().__init__(revision, capabilities)
 
     def send(self, message):

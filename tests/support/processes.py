@@ -125,3 +125,17 @@ def node(at_least=20):
 def node_script(path):
     """The command for a script that imports the npm peers, which Node seeks beside it."""
     return [node(), shutil.copy(path, PEERS / "node")]
+
+
+def configured(folder, text, app=None):
+    """A config.toml with this text, which serves the script `app` of tests/servers."""
+    file = folder / "config.toml"
+    file.write_text(f"server.app = '{SERVERS / app}'\n{text}" if app else text, "utf-8")
+    return file
+
+
+def refusal(target, *options):
+    """The one line with which a server refuses to start."""
+    done = run(*FERRULE, "run", target, *options)
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False), done.stderr
+    return done.stderr.splitlines()[-1]

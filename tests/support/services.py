@@ -1,6 +1,7 @@
 """Redis, nginx and PostgreSQL, each on a free loopback port."""
 
 import contextlib
+import getpass
 import os
 import shutil
 import signal
@@ -38,19 +39,19 @@ class Redis:
         self._process.__exit__()
 
 
-def nginx(folder, port, upstream_ports):
-    """nginx with the documented configuration, its addresses swapped for local ones."""
-    site = (
-        (ROOT / "examples/cluster/nginx.conf")
-        .read_text()
-        .replace("listen 8080", f"listen 127.0.0.1:{port}")
+def nginx(folder, port, upstream_ports, example="cluster"):
+    """nginx with a documented configuration, its addresses swapped for local ones."""
+    site = (ROOT / f"examples/{example}/nginx.conf").read_text()
+    site = site.replace("listen 8080", f"listen 127.0.0.1:{port}").replace(
+        "/etc/nginx", str(folder)
     )
     for number, upstream in enumerate(upstream_ports, 1):
         site = site.replace(f"mcp-{number}.internal:8000", f"127.0.0.1:{upstream}")
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     paths = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
     log = f"log_format upstream $upstream_addr; access_log {folder}/access.log upstream;"
-    main = f"daemon off; error_log stderr notice; pid {folder}/nginx.pid; events {{}}"
+    main = f"daemon off; user {getpass.getuser()}; "
+    main += f"error_log stderr notice; pid {folder}/nginx.pid; events {{}}"
     (folder / "nginx.conf").write_text(f"{main} http {{ {paths} {log}\n{site} }}")
     process = Process(program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf")
     process.logged("start worker process")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import platformdirs
 
 from ferrule.app.config import SQLITE, Config
+from ferrule.core import telemetry
 from ferrule.core.errors import SetupError
 from ferrule.core.store import Store, StoreError
 from ferrule.serve.service import Service
@@ -34,27 +35,43 @@ async def service(server: Authoring, config: Config, *, shared: bool) -> AsyncIt
     secret = os.fsencode(os.environ.get("FERRULE_SECRET", ""))
     if 0 < len(secret) < 16:
         log.warning("FERRULE_SECRET is short enough to guess. Use 32 random characters.")
-    try:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(store.close)
         if shared or server._catalog.has_tasks:
             try:
                 await store.join()
                 secret = secret or await store.secret()
             except StoreError as error:
                 raise SetupError(error.detail) from None
-        async with server._running(store, config.limits, config.tasks) as (handler, wind_down):
-            yield Service(handler, info, store, config.limits, secret, wind_down)
-    finally:
-        await store.close()
+        limits, router = config.limits, None
+        if config.upstreams:
+            from ferrule.gateway.router import Router
+
+            router = Router(config.upstreams, server._catalog.has, store, limits, config.tasks.keep)
+            stack.push_async_callback(router.close)
+        handler, wind_down = await stack.enter_async_context(
+            server._running(store, limits, config.tasks, router)
+        )
+        made = Service(handler, info, store, limits, secret, wind_down)
+        made.health = router.health if router else dict
+        if config.is_guarded or server._predicates or telemetry.is_on():
+            from ferrule.app import guarding
+
+            await guarding.check_names(server, config, router)
+            stack.enter_context(guarding.guarded(made, server, config, router))
+        yield made
 
 
 def http_options(config: Config) -> "Options":
+    from ferrule.guard.identity import Identity
     from ferrule.serve.http.endpoint import Options
 
-    table = config.server
+    auth, table = config.auth, config.server
     # Whoever binds to one address means it to be used.
     bound = [] if table.host in ("0.0.0.0", "::", "") else [authority(table.host)]
     hosts = [*table.allowed_hosts, *bound]
-    return Options(table.path, hosts, table.allowed_origins, table.transport == "sse")
+    identity = Identity(auth) if auth.has_credentials or auth.anonymous else None
+    return Options(table.path, hosts, table.allowed_origins, table.transport == "sse", identity)
 
 
 def authority(host: str) -> str:

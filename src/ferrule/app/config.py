@@ -7,8 +7,11 @@ from typing import Any
 import msgspec
 
 from ferrule.app import toml
+from ferrule.core.call import TENANT
 from ferrule.core.errors import SetupError, suggest
 from ferrule.core.limits import Limits
+from ferrule.gateway.settings import Upstream
+from ferrule.guard.settings import Audit, Auth, Jwt, Member, Policy, Proxy, Role
 from ferrule.sources.settings import Api, Command, Database, Files
 from ferrule.tasks.settings import Settings
 
@@ -82,10 +85,38 @@ class Config(msgspec.Struct):
     commands: dict[str, Command] = {}
     databases: dict[str, Database] = {}
     apis: dict[str, Api] = {}
+    upstreams: dict[str, Upstream] = {}
+    auth: Auth = msgspec.field(default_factory=Auth)
+    roles: dict[str, Role] = {}
+    policy: Policy = msgspec.field(default_factory=Policy)
+    audit: Audit | None = None
+
+    def __post_init__(self) -> None:
+        auth = self.auth
+        holders: list[Member | Jwt | Proxy | None] = [
+            auth.jwt,
+            auth.proxy,
+            auth.anonymous,
+            auth.stdio,
+        ]
+        for holder in filter(None, [*auth.tokens.values(), *holders]) if self.roles else ():
+            for role in set(holder.roles) - self.roles.keys():
+                hint = suggest(role, self.roles) or f" Add [roles.{role}]"
+                raise ValueError(f"[auth] gives the role {role!r}, which is not defined.{hint}")
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.differs_by_caller or bool(
+            self.audit or self.auth.stdio or self.policy != Policy()
+        )
+
+    @property
+    def differs_by_caller(self) -> bool:
+        return bool(self.roles or (self.files and TENANT in self.files.root))
 
     @property
     def has_sources(self) -> bool:
-        return bool(self.files or self.commands or self.databases or self.apis)
+        return bool(self.files or self.commands or self.databases or self.apis or self.upstreams)
 
 
 def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = None) -> Config:
@@ -112,6 +143,8 @@ def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = N
     given = {key: value for key, value in arguments.items() if value is not None}
     if root := given.pop("root", None):
         tables.setdefault("files", {"root": root})
+    if upstreams := given.pop("upstreams", None):
+        tables["upstreams"] = upstreams | tables.get("upstreams", {})
     tables["server"] = tables.get("server", {}) | given
     tables["limits"] = msgspec.structs.asdict(limits or Limits()) | tables.get("limits", {})
     return toml.convert(tables, Config)
@@ -120,16 +153,17 @@ def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = N
 def _anchor(tables: dict[str, Any], folder: Path) -> None:
     """Paths in the file are relative to the file."""
     server = tables.get("server", {})
-    commands, databases, apis = (
-        tables.get(name, {}).values() for name in ("commands", "databases", "apis")
+    commands, databases, apis, upstreams = (
+        tables.get(name, {}).values() for name in ("commands", "databases", "apis", "upstreams")
     )
-    for table in commands:
+    for table in (*commands, *upstreams):
         table.setdefault("cwd", ".")
     for key, prefix, owners in [
         ("app", "", [server]),
         ("store", SQLITE, [server]),
         ("root", "", [tables.get("files", {})]),
-        ("cwd", "", commands),
+        ("cwd", "", [*commands, *upstreams]),
+        ("path", "", [tables.get("audit", {})]),
         ("url", SQLITE, databases),
         ("spec", "", apis),
     ]:

@@ -15,6 +15,7 @@ from ferrule.app.config import Config
 from ferrule.core.errors import SetupError
 from ferrule.serve import stdio
 from ferrule.server.authoring import Authoring
+from ferrule.wire.headers import is_loopback
 
 log = logging.getLogger("ferrule")
 
@@ -31,6 +32,12 @@ def run(config: Config, load: Callable[[], tuple[Authoring, Config]], watched: l
             "stdio has one client and one worker. Use --workers 1, or --transport http."
         )
     orders = worker.orders()
+    auth = config.auth
+    if not (on_stdio or is_loopback(table.host) or auth.has_credentials or auth.anonymous):
+        raise SetupError(
+            f"On {table.host or 'every address'}, anyone who reaches the port could call every "
+            "tool. Set up [auth] in config.toml, or add an empty [auth.anonymous] if that is meant."
+        )
     listener = url = None
     if not on_stdio:
         listener = worker.listener(orders) if orders else _bind(table.host, table.port)
@@ -46,6 +53,8 @@ def run(config: Config, load: Callable[[], tuple[Authoring, Config]], watched: l
         stdio.claim()  # Before the author's module can print.
     server, config = load()
     _set_up_logging(config)
+    if on_stdio and config.roles and not auth.stdio:
+        log.warning("A stdio client has no role, and so sees nothing. Give it one in [auth.stdio].")
 
     def ready() -> None:
         if orders:

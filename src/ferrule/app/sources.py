@@ -12,9 +12,11 @@ from ferrule.server.authoring import Authoring
 def add(server: Authoring, config: Config) -> None:
     if config.files:
         with _naming("files"):
+            from ferrule.guard.grants import granting
             from ferrule.sources.files import tools as files
 
-            files.add(server, config.files)
+            grant = granting(config.roles, config.policy) if config.roles else None
+            files.add(server, config.files, grant)
     for name, command in config.commands.items():
         with _naming("commands", name):
             from ferrule.sources import commands

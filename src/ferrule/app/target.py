@@ -3,6 +3,7 @@
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,16 +24,20 @@ _SCRIPT = "server.py"
 class Target:
     script: str | None
     file: Path | None
+    # A URL, or an mcpServers file, whose servers are served as upstreams.
+    upstreams: str | None = None
 
     @classmethod
     def find(cls, text: str, file: Path | None = None) -> "Target":
+        if re.search(r"^https?://|\.json[c5]?$", text, re.IGNORECASE):
+            return cls(None, file, text)
         path = Path(_split(text)[0])
         if not path.exists():
             raise SetupError(f"{path} does not exist. Name a .py file, a .toml file or a folder.")
         if path.is_file() and path.suffix.lower() == ".toml":
             return cls(None, file or path)
         if path.is_file() and path.suffix.lower() != ".py":
-            raise SetupError(f"Cannot serve {path}. Name a .py file, a .toml file or a folder.")
+            raise SetupError(f"Cannot serve {path}. Name a .py, .toml or .json file, or a folder.")
         beside = (path if path.is_dir() else path.parent) / settings.FILE_NAME
         file = file or (beside if beside.is_file() else None)
         if path.is_file():
@@ -44,6 +49,10 @@ class Target:
         return cls(str(path / _SCRIPT), file)
 
     def run(self, arguments: dict[str, Any], reload: bool = False) -> None:
+        if self.upstreams:
+            from ferrule.gateway import targets
+
+            arguments = {**arguments, "upstreams": targets.tables(self.upstreams)}
         config = settings.load(self.file, arguments)
         script = self._script(config)
         file = self.file and self.file.absolute()  # Importing the script may change the folder.
@@ -55,7 +64,10 @@ class Target:
                 else Server(config.server.name or "ferrule", VERSION)
             )
             if not script:
-                server._origin = server._origin[0], os.path.realpath(file or arguments["root"])
+                server._origin = (
+                    server._origin[0],
+                    os.path.realpath(file or self.upstreams or arguments["root"]),
+                )
             loaded = settings.load(file, arguments, server._limits)
             sources.add(server, loaded)
             return server, loaded

@@ -62,8 +62,8 @@ def convert(value: Any, kind: type[T], where: str = "") -> T:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         problem, _, inner = str(error).replace("`", "").partition(" - at $.")
-        where = _join(where, inner).rstrip(".")
-        raise SetupError(f"{where + ': ' if where else ''}{problem.rstrip('.')}.") from None
+        where, end = _join(where, inner).rstrip("."), "" if problem.endswith("?") else "."
+        raise SetupError(f"{where + ': ' if where else ''}{problem.rstrip('.')}{end}") from None
 
 
 def _hint(name: str, fields: dict[str, Any]) -> str:

@@ -37,6 +37,7 @@ def run_command(target: str, config: Path | None, reload: bool, **arguments: Any
     """Serve TARGET.
 
     TARGET is server.py[:name], a .toml file, or a folder with config.toml, server.py or both.
+    Given an mcpServers JSON file or a URL, it serves those servers as a gateway.
     Flags beat FERRULE_* variables, which beat config.toml.
     """
     Target.find(target, config).run(arguments, reload)

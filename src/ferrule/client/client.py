@@ -13,7 +13,7 @@ import pydantic_core
 from ferrule.client import cache, opening, targets
 from ferrule.client.auth.options import Auth
 from ferrule.client.callbacks import Answerer, InOrder, Roots
-from ferrule.client.connection import LISTS, Connection
+from ferrule.client.connection import Connection
 from ferrule.client.errors import TransportError, closed
 from ferrule.client.following import Following
 from ferrule.client.link import Options
@@ -26,7 +26,7 @@ from ferrule.core.limits import Limits
 from ferrule.core.version import VERSION
 from ferrule.wire import capabilities, messages
 from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError
-from ferrule.wire.messages import Json
+from ferrule.wire.messages import LISTS, Json
 
 log = logging.getLogger("ferrule.client")
 
@@ -280,7 +280,7 @@ class Client:
         call = Call(method, params, connection.revision, able, notify, log_level=options.log_level)
         for rounds in range(options.limits.rounds + 1):
             try:
-                outcome = await connection.handle(call, timeout)
+                outcome = await connection.observed(call, timeout)
             except TransportError as error:
                 error.may_have_run |= rounds > 0  # An earlier round may have had its effects.
                 raise
@@ -308,7 +308,7 @@ class Client:
                 ):
                     raise
                 return []
-            items = [item for page in pages for item in page[LISTS[method]]]
+            items = [item for page in pages for item in page[LISTS[method].field]]
             whole = {"items": items, "ttlMs": min(map(cache.lifetime, pages)) * 1000}
             self._cache.put(method, "", whole, generation)
         return [Item(item) for item in whole["items"]]

@@ -1,21 +1,16 @@
 """A connected server, of either era, as a handler."""
 
 import abc
+import functools
 from collections.abc import Awaitable, Callable
 
 from ferrule.client.errors import TransportError
 from ferrule.client.link import Link
+from ferrule.core import telemetry
 from ferrule.core.call import Call, Outcome
 from ferrule.wire.errors import brief
-from ferrule.wire.messages import Json
+from ferrule.wire.messages import LISTS, Json
 
-# The field in which each list's items come.
-LISTS = {
-    "tools/list": "tools",
-    "prompts/list": "prompts",
-    "resources/list": "resources",
-    "resources/templates/list": "resourceTemplates",
-}
 _MOST_PAGES = 1000
 
 
@@ -27,6 +22,13 @@ class Connection(abc.ABC):
     def __init__(self, link: Link) -> None:
         self.link = link
         self.label = link.transport.label
+        self._telemetry = telemetry.Telemetry("client") if telemetry.is_on() else None
+
+    def observed(self, call: Call, timeout: float | None = None) -> Awaitable[Outcome]:
+        """`handle`, in a span if the program keeps traces."""
+        if self._telemetry:
+            return self._telemetry(call, functools.partial(self.handle, timeout=timeout))
+        return self.handle(call, timeout)
 
     @abc.abstractmethod
     async def handle(self, call: Call, timeout: float | None = None) -> Outcome: ...
@@ -43,9 +45,9 @@ class Connection(abc.ABC):
         cursors: set[str] = set()
         while len(pages) < _MOST_PAGES:
             page = await fetch({"cursor": pages[-1]["nextCursor"]} if pages else {})
-            items, cursor = page.get(LISTS[method]), page.get("nextCursor")
+            items, cursor = page.get(LISTS[method].field), page.get("nextCursor")
             if not isinstance(items, list) or not all(isinstance(one, dict) for one in items):
-                raise self.garbled(method, f"has no list of {LISTS[method]}")
+                raise self.garbled(method, f"has no list of {LISTS[method].field}")
             pages.append(page)
             if not isinstance(cursor, str) or (not cursor and cursor in cursors):
                 return pages

@@ -22,7 +22,7 @@ from ferrule.wire.messages import WORKING, Id, Json, Notification, Request
 
 log = logging.getLogger("ferrule.client")
 
-# Answers a server's question. It is given the call that prompted it, if that is known.
+# Answers a server's question. It is given the call that prompted it, if that is certain.
 Ask = Callable[[str, Json, Call | None], Awaitable[Json]]
 
 _MOST_BACKGROUND = 1000
@@ -220,7 +220,7 @@ class Link:
 
     async def _answer(self, question: Request, pending: Pending | None) -> None:
         """A shared channel does not say which call a question belongs to, so all of them wait."""
-        askers = [pending] if pending else self._askers()
+        askers, call = ([pending], pending.call) if pending else (self._askers(), None)
         pending = askers[0] if len(askers) == 1 else None
         reply: Json | ProtocolError = {}
         try:
@@ -228,9 +228,7 @@ class Link:
                 with contextlib.ExitStack() as stack:
                     for asker in askers:
                         stack.enter_context(asker.paused())
-                    reply = await self.options.ask(
-                        question.method, question.params, pending.call if pending else None
-                    )
+                    reply = await self.options.ask(question.method, question.params, call)
         except ProtocolError as error:
             reply = error
         except Exception as error:

@@ -41,9 +41,24 @@ def read(path: Path) -> tuple[str, Any]:
 
 
 def load(path: Path, name: str | None) -> Remote | Command:
+    return choose(read(path)[1], name, _workspace(path), str(path))
+
+
+def load_all(path: Path) -> dict[str, Remote | Command]:
+    return choose_all(read(path)[1], _workspace(path), str(path))
+
+
+def choose_all(document: Any, workspace: Path, source: str) -> dict[str, Remote | Command]:
+    """Every server that is not disabled."""
+    names = [name for name, entry in entries(document, source).items() if is_enabled(entry)]
+    if not names:
+        raise SetupError(f"{source} lists only disabled servers. Enable one.")
+    return {name: choose(document, name, workspace, source) for name in names}
+
+
+def _workspace(path: Path) -> Path:
     folder = path.resolve().parent
-    workspace = folder.parent if folder.name in (".vscode", ".cursor") else folder
-    return choose(read(path)[1], name, workspace, str(path))
+    return folder.parent if folder.name in (".vscode", ".cursor") else folder
 
 
 def entries(document: Any, source: str) -> dict[str, Json]:

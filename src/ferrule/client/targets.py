@@ -33,6 +33,8 @@ class Command:
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     cwd: str | None = None
+    # It gets only the variables that any program needs, and so none of this one's secrets.
+    sheltered: bool = False
 
 
 Resolved = Remote | Command | InProcess

@@ -1,5 +1,6 @@
 """The one shape that servers, clients, middleware and gateways share."""
 
+import re
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any, Protocol
 
 from ferrule.wire.headers import Headers
 from ferrule.wire.messages import Json
+from ferrule.wire.messages import Kind as Kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +21,14 @@ class Caller:
 
 
 ANONYMOUS = Caller()
+# Stands for the caller's tenant in the configuration.
+TENANT = "{tenant}"
 Notify = Callable[[str, Json], None]
+
+
+def plain_tenant(tenant: str | None) -> str | None:
+    """None unless it can stand in a path or a URI without changing its shape."""
+    return tenant if tenant and re.fullmatch(r"\w[\w.@ -]{0,127}(?<![. ])", tenant) else None
 
 
 class Keeper(Protocol):
@@ -55,6 +64,9 @@ class Call:
     state: Any = None
     # Set when the call is a task's run.
     _keeper: Keeper | None = field(default=None, repr=False)
+    # The policy's say on a tool's final arguments: an outcome instead of running it, or None.
+    _admit: "Callable[[Json], Outcome | None] | None" = field(default=None, repr=False)
+    _refused: bool = field(default=False, repr=False)
 
     def header(self, name: str) -> str | None:
         """An HTTP header of the request. Other transports have none."""
@@ -79,6 +91,8 @@ class NeedsInput:
 
     requests: dict[str, Json]
     state: Any = None
+    # To be called if it becomes certain that no answer will come.
+    _abandon: Callable[[], None] | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(slots=True)
@@ -91,3 +105,8 @@ class Started:
 Outcome = Finished | NeedsInput | Started
 Handler = Callable[[Call], Awaitable[Outcome]]
 Middleware = Callable[[Call, Handler], Awaitable[Outcome]]
+Predicate = Callable[[Caller, Kind, str], bool | Awaitable[bool]]
+
+
+def wrapped(handler: Handler, middleware: Middleware | None) -> Handler:
+    return (lambda call: middleware(call, handler)) if middleware else handler

@@ -5,6 +5,7 @@ import logging
 import secrets
 from collections.abc import Iterable
 
+from ferrule.wire.errors import INVALID_PARAMS, ProtocolError, brief
 from ferrule.wire.messages import Json
 
 log = logging.getLogger("ferrule")
@@ -30,6 +31,26 @@ def tool_error(text: str) -> Json:
     # A lone surrogate in an exception's text must not make the reply unsendable.
     text = text.encode(errors="backslashreplace").decode()
     return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def unknown(kind: str, name: str) -> ProtocolError:
+    # No suggestion: it could name something that is hidden from this caller.
+    text = f"Unknown {kind} {brief(name)}. List them to see the names."
+    return ProtocolError(INVALID_PARAMS, text)
+
+
+def not_found(uri: str, why: str = "") -> ProtocolError:
+    text = f"Resource not found: {brief(uri, 200)}.{why}"
+    return ProtocolError(INVALID_PARAMS, text, {"uri": uri})
+
+
+def no_task(id: str) -> ProtocolError:
+    text = f"There is no task {brief(id)}. Check the id; it may have expired."
+    return ProtocolError(INVALID_PARAMS, text)
+
+
+def bad_cursor() -> ProtocolError:
+    return ProtocolError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
 
 
 def report_crash(what: str, error: BaseException) -> str:

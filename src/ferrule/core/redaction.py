@@ -1,11 +1,13 @@
 """Keeping secrets out of traces, logs and error texts."""
 
 import contextlib
-import json
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
+
+import msgspec
 
 HIDDEN = "[redacted]"
 
@@ -19,20 +21,26 @@ _SECRET_HEADER = re.compile(
 )
 
 
-def value(data: Any, parent: str = "") -> Any:
-    """A copy of a JSON value without what is stored under a secret's name."""
+_is_secret = functools.lru_cache(maxsize=1024)(_SECRET.search)
+
+
+def value(data: Any, also: Container[str] = (), in_schema: bool = False) -> Any:
+    """A copy of a JSON value without what is stored under a secret's name, or one in `also`."""
     if isinstance(data, list):
-        return [value(item) for item in data]
-    if isinstance(data, str) and data.startswith(("{", "[")):
+        return [value(item, also) for item in data]
+    if isinstance(data, str) and data.lstrip().startswith(("{", "[")):
         # Structured content comes a second time, as the text of its JSON.
         with contextlib.suppress(ValueError, RecursionError):
-            if (hidden := value(inner := json.loads(data))) != inner:
-                return json.dumps(hidden, ensure_ascii=False)
+            if (hidden := value(inner := msgspec.json.decode(data), also)) != inner:
+                return msgspec.json.encode(hidden).decode()
     if not isinstance(data, dict):
         return data
     # A schema only describes a password.
     return {
-        name: HIDDEN if _SECRET.search(name) and parent != "properties" else value(item, name)
+        name: HIDDEN
+        if (_is_secret(name[-200:]) or (also and name.casefold() in also))
+        and not (in_schema and isinstance(item, dict))
+        else value(item, also, name == "properties")
         for name, item in data.items()
     }
 

@@ -1,9 +1,10 @@
 """What workers share: a secret, small records, events and tasks."""
 
 import abc
+import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
@@ -12,7 +13,7 @@ from ferrule.wire.errors import UNAVAILABLE, ProtocolError
 log = logging.getLogger("ferrule")
 
 T = TypeVar("T")
-Listener = Callable[[Any], None]
+Listener = Callable[[Any], object]
 
 # The channel on which a worker hears that it may have missed events.
 RECOVERED = "recovered"
@@ -98,6 +99,10 @@ class Store(abc.ABC):
         """Set one field, or delete it if `value` is None."""
 
     @abc.abstractmethod
+    async def count(self, record: str, more: int, seconds: float) -> tuple[int, float]:
+        """Add to a count that lasts `seconds` from its start. The total, and the time left."""
+
+    @abc.abstractmethod
     def with_tasks(self, work: Callable[[TaskTable], T]) -> Future[T]:
         """Run blocking `work` in the store's own thread. This alone is safe from any thread."""
 
@@ -117,6 +122,14 @@ class Store(abc.ABC):
         del listeners[listener]
         if not listeners:
             del self._listeners[channel]
+
+    @contextlib.contextmanager
+    def hearing(self, channel: str, listener: Listener) -> Iterator[None]:
+        self.subscribe(channel, listener)
+        try:
+            yield
+        finally:
+            self.unsubscribe(channel, listener)
 
     def _deliver(self, channel: str, event: Any) -> None:
         for listener in list(self._listeners.get(channel, ())):

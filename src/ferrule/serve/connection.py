@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from ferrule.core.call import ANONYMOUS, Caller
+from ferrule.core.call import Caller
 from ferrule.serve import modern
 from ferrule.serve.exchange import Exchange, Write, drain
 from ferrule.serve.legacy import adapter, batch
@@ -27,13 +27,13 @@ class Connection:
         service: Service,
         write: Write,
         write_reply: Callable[[bytes], None],
-        caller: Caller = ANONYMOUS,
+        caller: Caller | None = None,
         headers: Headers | None = None,
     ) -> None:
         self._service = service
         self._write = write
         self._write_reply = write_reply
-        self._caller = caller
+        self.caller = caller or service.local_caller
         self._headers = headers
         self._loop = asyncio.get_running_loop()
         # A request before the handshake is served as if from a client that can be asked nothing.
@@ -98,22 +98,20 @@ class Connection:
             is_modern = modern.claims(message)
             if not is_modern and message.method == "initialize":
                 self._shake_hands(message.params)
-            return self._answer(exchange, is_modern)
+            return self._answer(exchange, is_modern, self.caller)
         if isinstance(message, Malformed):
             return _ready(messages.encode(messages.response(message.id, message.error)))
         if event := event_for(message):
             self._session.apply(*event)
         return None
 
-    async def _answer(self, exchange: Exchange, is_modern: bool) -> bytes | None:
+    async def _answer(self, exchange: Exchange, is_modern: bool, caller: Caller) -> bytes | None:
         service, session = self._service, self._session
         try:
             if is_modern:
-                work = modern.serve(
-                    service, modern.accept(exchange, self._caller, self._headers, False)
-                )
+                work = modern.serve(service, modern.accept(exchange, caller, self._headers, False))
             else:
-                work = adapter.serve(service, session, exchange, self._caller, self._headers)
+                work = adapter.serve(service, session, exchange, caller, self._headers)
             data = await service.answer(exchange, work)
         except ProtocolError as error:
             return messages.encode(messages.response(exchange.request.id, error))
@@ -139,7 +137,7 @@ class Connection:
         session.revision, session.capabilities = adapter.negotiate(params)
         if not self._watch:
             handler = self._service.handler
-            self._watch = Watch(handler, session, self._notify, self._caller, self._headers)
+            self._watch = Watch(handler, session, self._notify, self.caller, self._headers)
 
     def _notify(self, method: str, params: Json) -> None:
         self._write(messages.encode(messages.notification(method, params)))

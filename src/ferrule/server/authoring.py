@@ -6,10 +6,18 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from ferrule.core.call import Handler, Middleware
+from ferrule.core.call import Call, Handler, Middleware, Outcome, Predicate, wrapped
 from ferrule.core.errors import suggest
 from ferrule.core.limits import Limits
 from ferrule.core.store import Store
@@ -29,6 +37,7 @@ from ferrule.wire.messages import Json
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=Middleware)
+P = TypeVar("P", bound=Predicate)
 T = TypeVar("T")
 Icons = Sequence[str | Json]
 Scope = Literal["public", "private"]
@@ -92,6 +101,7 @@ class Authoring:
         self._ignored = frozenset(ignore_arguments)
         self._limits = limits or Limits()
         self._middleware: list[Middleware] = []
+        self._predicates: list[Predicate] = []
         self._runtimes: list[Runtime] = []
 
     @overload
@@ -123,8 +133,9 @@ class Authoring:
             self._catalog.has_tasks = True
             from ferrule.server import task_tools
 
-            self.tool(task_tools.task_status, read_only=True)
-            self.tool(task_tools.task_cancel, idempotent=True)
+            mark = {messages.UNFINISHED_TASK: True}
+            self.tool(task_tools.task_status, read_only=True, meta=mark)
+            self.tool(task_tools.task_cancel, idempotent=True, meta=mark)
         return fn
 
     def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
@@ -168,6 +179,17 @@ class Authoring:
         self._middleware.append(fn)
         return fn
 
+    def allow(self, fn: P, /) -> P:
+        """Hide and refuse whatever `fn(caller, kind, name)` does not return true for.
+
+        `kind` is "tool", "resource" or "prompt". A plain `def` runs on the event loop.
+        """
+        if self._runtimes:
+            raise RuntimeError("The server is running. Add the predicate before it starts.")
+        inspect.signature(fn).bind("caller", "kind", "name")
+        self._predicates.append(fn)
+        return fn
+
     def remove_tool(self, name: str) -> None:
         self._remove(self._catalog.tools, name, "tools")
 
@@ -177,13 +199,13 @@ class Authoring:
     def remove_prompt(self, name: str) -> None:
         self._remove(self._catalog.prompts, name, "prompts")
 
-    def resource_updated(self, uri: str) -> None:
-        """Tell the subscribers of `uri`, on every worker. Safe from any thread."""
-        self._announce(messages.RESOURCE_UPDATED, str(uri))
+    def resource_updated(self, uri: str, *, tenant: str | None = None) -> None:
+        """Tell the subscribers of `uri`, or one tenant's, on every worker. Safe from any thread."""
+        self._announce(messages.RESOURCE_UPDATED, str(uri), tenant)
 
     @contextlib.asynccontextmanager
     async def _running(
-        self, store: Store, limits: Limits, tasks: Settings
+        self, store: Store, limits: Limits, tasks: Settings, innermost: Middleware | None
     ) -> AsyncIterator[tuple[Handler, Callable[..., object]]]:
         """Yields the handler, and a function to call as soon as a shutdown begins."""
         loop = asyncio.get_running_loop()
@@ -195,6 +217,7 @@ class Authoring:
         async with self._lifespan() as runtime.state:
             if self._catalog.has_tasks:
                 runtime.desk.runner.start()
+            handler = wrapped(handler, innermost)
             for middleware in reversed(self._middleware):
                 handler = functools.partial(_through, middleware, handler)
             self._runtimes.append(runtime)
@@ -217,13 +240,20 @@ class Authoring:
             raise KeyError(f"{key!r} is not among the {kind}.{suggest(key, list(table))}")
         self._announce(f"notifications/{kind}/list_changed")
 
-    def _announce(self, method: str, uri: str | None = None) -> None:
+    def _announce(self, method: str, uri: str | None = None, tenant: str | None = None) -> None:
         for runtime in list(self._runtimes):
-            runtime.announce(method, uri)
+            runtime.announce(method, uri, tenant)
 
 
-def _through(middleware: Middleware, handler: Handler, call: Any) -> Any:
-    return middleware(call, handler)
+def _through(middleware: Middleware, handler: Handler, call: Call) -> Awaitable[Outcome]:
+    if not (admit := call._admit):
+        return middleware(call, handler)
+
+    def still_guarded(passed_on: Call) -> Awaitable[Outcome]:
+        passed_on._admit = admit  # Middleware may pass on a Call of its own making.
+        return handler(passed_on)
+
+    return middleware(call, still_guarded)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,8 @@ from typing import Any
 
 from ferrule.core.call import Call, Finished
 from ferrule.core.errors import suggest
-from ferrule.server.function import Function
+from ferrule.server.context import Context
+from ferrule.server.function import Function, is_context
 from ferrule.server.runtime import Runtime
 from ferrule.wire import messages
 
@@ -17,7 +18,10 @@ _MOST = 100
 
 
 class Completions:
-    """A source is a list, or a function of the typed text and, by name, other arguments."""
+    """A source is a list, or a function of the typed text and, by name, other arguments.
+
+    Like a handler, the function may take a Context.
+    """
 
     def __init__(self, function: Function, sources: Mapping[str, Source]) -> None:
         properties = function.schema["properties"]
@@ -36,12 +40,13 @@ class Completions:
         if callable(source):
             context = messages.field(call.params, "context", dict, {})
             known = messages.field(context, "arguments", dict, {})
-            _, *others = inspect.signature(source).parameters.values()
+            _, *others = inspect.signature(source, eval_str=True).parameters.values()
             keywords = {
                 one.name: known.get(one.name)
                 for one in others
                 if one.name in known or one.default is one.empty
             }
+            keywords |= {one.name: Context(call, runtime) for one in others if is_context(one)}
             found = await runtime.threads.run(functools.partial(source, typed, **keywords))
             values = [str(one) for one in (await found if inspect.isawaitable(found) else found)]
         else:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 from urllib.parse import unquote
 
-from ferrule.core.call import Call, Finished, Outcome
-from ferrule.core.errors import ToolError
+from ferrule.core.call import Call, Finished, Kind, Outcome
+from ferrule.core.errors import ToolError, bad_cursor, not_found, unknown
 from ferrule.server.prompts import Prompt
-from ferrule.server.resources import Readable, not_found
+from ferrule.server.resources import Readable
 from ferrule.server.runtime import Runtime
 from ferrule.server.tools import Tool, explain
 from ferrule.wire import capabilities, messages
 from ferrule.wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError, brief
-from ferrule.wire.messages import Json
+from ferrule.wire.messages import LISTS, Json
 from ferrule.wire.revisions import REVISIONS
 
 T = TypeVar("T")
@@ -42,16 +42,30 @@ class Catalog:
     resources: dict[str, Readable] = field(default_factory=dict)
     templates: dict[str, Readable] = field(default_factory=dict)
 
+    def readable(self, uri: str) -> tuple[Readable, Json] | None:
+        """What serves a URI, and the values of its template's variables."""
+        if fixed := self.resources.get(uri) or self.resources.get(unquote(uri)):
+            return fixed, {}
+        for templated in list(self.templates.values()):
+            if (values := templated.template.match(uri)) is not None:
+                return templated, values
+        return None
+
+    def has(self, kind: Kind, name: str) -> bool:
+        if kind == "resource":
+            return name in self.templates or self.readable(name) is not None
+        return name in (self.tools if kind == "tool" else self.prompts)
+
 
 class Dispatcher:
     def __init__(self, catalog: Catalog, runtime: Runtime) -> None:
         self._catalog = catalog
         self._runtime = runtime
-        self._lists: dict[str, tuple[str, Mapping[str, Tool | Prompt | Readable]]] = {
-            "tools/list": ("tools", catalog.tools),
-            "prompts/list": ("prompts", catalog.prompts),
-            "resources/list": ("resources", catalog.resources),
-            "resources/templates/list": ("resourceTemplates", catalog.templates),
+        self._lists: dict[str, Mapping[str, Tool | Prompt | Readable]] = {
+            "tools/list": catalog.tools,
+            "prompts/list": catalog.prompts,
+            "resources/list": catalog.resources,
+            "resources/templates/list": catalog.templates,
         }
 
     async def handle(self, call: Call) -> Outcome:
@@ -69,7 +83,7 @@ class Dispatcher:
         catalog, runtime, params = self._catalog, self._runtime, call.params
         match call.method:
             case method if method in self._lists:
-                return self._list(*self._lists[method], params)
+                return self._list(LISTS[method].field, self._lists[method], params)
             case "resources/read":
                 return await self._read(messages.field(params, "uri", str), call)
             case "prompts/get":
@@ -97,26 +111,21 @@ class Dispatcher:
     def _list(
         self, name: str, table: Mapping[str, Tool | Prompt | Readable], params: Json
     ) -> Finished:
-        entries = dict(table)
-        keys, size = list(entries), self._catalog.page_size or len(entries)
-        # A cursor is the key of the page's first item, so it means the same on every worker.
-        cursor = messages.field(params, "cursor", str, "")
-        if cursor and cursor not in entries:
-            raise ProtocolError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
-        start = keys.index(cursor) if cursor else 0
-        page: Json = {name: [entries[key].listing for key in keys[start : start + size]]}
-        if start + size < len(keys):
-            page["nextCursor"] = keys[start + size]
+        entries = list(table.values())
+        # A cursor is a position: a name could be one that is hidden from this caller.
+        cursor = messages.field(params, "cursor", str, "") or "0"
+        if not cursor.isdecimal() or len(cursor) > 9:
+            raise bad_cursor()
+        end = (start := int(cursor)) + (self._catalog.page_size or len(entries))
+        page: Json = {name: [entry.listing for entry in entries[start:end]]}
+        if end < len(entries):
+            page["nextCursor"] = str(end)
         return Finished(page | self._catalog.hints)
 
     async def _read(self, uri: str, call: Call) -> Outcome:
-        resources = self._catalog.resources
-        if fixed := resources.get(uri) or resources.get(unquote(uri)):
-            return await fixed.read(uri, {}, call, self._runtime)
-        for templated in list(self._catalog.templates.values()):
-            if (values := templated.template.match(uri)) is not None:
-                return await templated.read(uri, values, call, self._runtime)
-        raise not_found(uri)
+        if not (found := self._catalog.readable(uri)):
+            raise not_found(uri)
+        return await found[0].read(uri, found[1], call, self._runtime)
 
     def _referred(self, reference: Json) -> Prompt | Readable:
         catalog = self._catalog
@@ -128,8 +137,5 @@ class Dispatcher:
 
 def _find(kind: str, table: dict[str, T], name: str) -> T:
     if (found := table.get(name)) is None:
-        # No suggestion: it could name something that middleware hides from this caller.
-        raise ProtocolError(
-            INVALID_PARAMS, f"Unknown {kind} {brief(name)}. List them to see the names."
-        )
+        raise unknown(kind, name)
     return found

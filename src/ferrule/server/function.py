@@ -19,7 +19,7 @@ from ferrule.server.context import Context
 from ferrule.server.runtime import Runtime
 from ferrule.wire.errors import brief
 from ferrule.wire.messages import Json
-from ferrule.wire.schemas import types_of
+from ferrule.wire.schemas import schema_defaults, types_of
 
 _Parameter = inspect.Parameter
 _INDENTED = r"(?:\n*^[ \t].*\n?)"
@@ -50,7 +50,7 @@ class Function:
         self.description, notes = _read_docstring(inspect.getdoc(inner) or "")
 
         parameters = dict(signature.parameters)
-        self._context = next((n for n, one in parameters.items() if _is_context(one)), None)
+        self._context = next((n for n, one in parameters.items() if is_context(one)), None)
         parameters.pop(self._context or "", None)
         self._takes_any = False
         for name, one in list(parameters.items()):
@@ -66,6 +66,7 @@ class Function:
             self._validate = validation.by_schema(schema)
             self.schema, self._names = schema, frozenset(parameters)
             self._check_fit(parameters)
+        self._parameters = parameters
         kinds = {n: types_of(one) for n, one in self.schema.get("properties", {}).items()}
         self._containers = [
             n for n, k in kinds.items() if k & {"array", "object"} and "string" not in k
@@ -86,6 +87,13 @@ class Function:
                 arguments = {key: value for key, value in arguments.items() if key != name}
         keywords: Json = self._validate(arguments)
         return keywords
+
+    def as_seen(self, keywords: Json) -> Json:
+        """The keywords, with the defaults that a tool with its own schema applies by itself."""
+        own = {
+            n: one.default for n, one in self._parameters.items() if one.default is not one.empty
+        }
+        return schema_defaults(self.schema) | own | keywords
 
     async def run(self, keywords: Json, call: Call, runtime: Runtime) -> Any:
         """What the function returns, or NeedsInput."""
@@ -159,7 +167,7 @@ def _members(annotation: Any) -> tuple[Any, ...]:
     return arguments if origin in (typing.Union, type(int | str)) else (annotation,)
 
 
-def _is_context(parameter: _Parameter) -> bool:
+def is_context(parameter: _Parameter) -> bool:
     return Context in _members(parameter.annotation)
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from ferrule.core.call import Call, Finished, Outcome
+from ferrule.core.errors import not_found
 from ferrule.server import content
 from ferrule.server.completions import Completions, Source
 from ferrule.server.function import Function
 from ferrule.server.runtime import Runtime
 from ferrule.server.templates import Template
 from ferrule.server.validation import Invalid
-from ferrule.wire.errors import INVALID_PARAMS, ProtocolError, brief
 from ferrule.wire.messages import Json
 
 
@@ -52,9 +52,3 @@ class Readable:
         if not all(isinstance(part, content.Resource) for part in parts):
             parts = [content.Resource(uri, value, self.listing.get("mimeType"))]
         return Finished({"contents": [content.contents(part) for part in parts], **self._hints})
-
-
-def not_found(uri: str, why: str = "") -> ProtocolError:
-    return ProtocolError(
-        INVALID_PARAMS, f"Resource not found: {brief(uri, 200)}.{why}", {"uri": uri}
-    )

@@ -12,7 +12,6 @@ from ferrule.core.store import Store, StoreError
 from ferrule.server.threads import Threads
 from ferrule.tasks.desk import Desk
 from ferrule.wire import messages
-from ferrule.wire.errors import INVALID_PARAMS, ProtocolError
 from ferrule.wire.messages import Json
 
 
@@ -30,18 +29,25 @@ class Runtime:
     _unsent: dict[str, tuple[str, Json]] = field(default_factory=dict)
     _sender: asyncio.Task[None] | None = None
 
-    def announce(self, method: str, uri: str | None = None) -> None:
+    def announce(self, method: str, uri: str | None, tenant: str | None) -> None:
         """Tell the listeners of every worker about a change. Safe from any thread."""
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody listens.
-            self.loop.call_soon_threadsafe(self._queue, method, uri)
+            self.loop.call_soon_threadsafe(self._queue, method, uri, tenant)
 
     async def listen(self, call: Call) -> Outcome:
         """Serve `subscriptions/listen`, which ends only by cancellation."""
         wanted = messages.field(call.params, "notifications", dict)
-        uris, tasks = (self._strings(wanted, name) for name in ("resourceSubscriptions", "taskIds"))
+        uris, tasks = (
+            messages.strings(wanted, name, self.limits.subscriptions)
+            for name in ("resourceSubscriptions", "taskIds")
+        )
         agreed: Json = {name: True for name in messages.LIST_CHANGES if wanted.get(name) is True}
         channels = {messages.LIST_CHANGES[name] for name in agreed}
-        channels.update(_channel(messages.RESOURCE_UPDATED, uri) for uri in uris)
+        channels.update(
+            _channel(messages.RESOURCE_UPDATED, uri, tenant)
+            for uri in uris
+            for tenant in (None, call.caller.tenant)
+        )
         if uris:
             agreed["resourceSubscriptions"] = uris
 
@@ -67,17 +73,9 @@ class Runtime:
         if self._sender:
             await self._sender
 
-    def _strings(self, wanted: Json, name: str) -> list[str]:
-        given, most = messages.field(wanted, name, list, []), self.limits.subscriptions
-        if len(given) > most or not all(type(one) is str for one in given):
-            raise ProtocolError(
-                INVALID_PARAMS, f"{name} takes at most {most} strings (limits.subscriptions)."
-            )
-        return given
-
-    def _queue(self, method: str, uri: str | None) -> None:
+    def _queue(self, method: str, uri: str | None, tenant: str | None) -> None:
         # Keyed by channel, so that adding a thousand tools makes one notification.
-        self._unsent[_channel(method, uri)] = method, {} if uri is None else {"uri": uri}
+        self._unsent[_channel(method, uri, tenant)] = method, {} if uri is None else {"uri": uri}
         self._sender = self._sender or self.loop.create_task(self._send())
 
     async def _send(self) -> None:
@@ -93,5 +91,5 @@ class Runtime:
         self._sender = None
 
 
-def _channel(method: str, uri: str | None) -> str:
-    return method if uri is None else f"{method} {uri}"
+def _channel(method: str, uri: str | None, tenant: str | None) -> str:
+    return method if uri is None else f"{method} {tenant!r} {uri}"

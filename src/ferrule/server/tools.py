@@ -65,6 +65,8 @@ class Tool:
                 keywords = self._function.bind(arguments, runtime)
             except validation.Invalid as error:
                 raise ToolError(f"Invalid arguments for {self.name}: {error}") from None
+            if call._admit and (obstacle := call._admit(self._function.as_seen(keywords))):
+                return obstacle
             if background and not background.manual:
                 value = Detached(Journal(None, None).state())
             else:

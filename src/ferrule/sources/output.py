@@ -14,6 +14,11 @@ def marker(how: str) -> str:
 
 def page(lines: Iterable[str], budget: int, go_on: Callable[[int], str]) -> str:
     """The lines that fit. `go_on` is given how many did, and says how to get the rest."""
+    if (
+        isinstance(lines, list)
+        and len((whole := "\n".join(lines)).encode(errors="replace")) < budget
+    ):
+        return whole
     shown: list[str] = []
     for line in lines:
         budget -= len(line.encode(errors="replace")) + 1

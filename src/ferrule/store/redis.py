@@ -110,6 +110,12 @@ class RedisStore(Store):
             batch.hset(key, field, msgspec.json.encode(value)).expireat(key, math.floor(expires))
         await self._run(batch.execute)
 
+    async def count(self, record: str, more: int, seconds: float) -> tuple[int, float]:
+        key, batch = self._prefix + record, self._redis.pipeline()
+        batch.set(key, 0, nx=True, px=int(seconds * 1000)).incrby(key, more).pttl(key)
+        _, total, left = await self._run(batch.execute)
+        return total, left / 1000
+
     def with_tasks(self, work: Callable[[TaskTable], T]) -> concurrent.futures.Future[T]:
         return self._threads.submit(self._attempt, lambda: work(self._table))
 

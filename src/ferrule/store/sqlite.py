@@ -74,6 +74,19 @@ class SqliteStore(Store):
             row = record, field, msgspec.json.encode(value), expires
             await self._execute("REPLACE INTO records VALUES (?, ?, ?, ?)", *row)
 
+    async def count(self, record: str, more: int, seconds: float) -> tuple[int, float]:
+        def add(db: Connection) -> tuple[int, float]:
+            now = time.time()
+            ((total, expires),) = db.execute(
+                "INSERT INTO records VALUES (:record, 'count', :more, :ends) ON CONFLICT DO UPDATE"
+                " SET value = iif(expires > :now, value, 0) + :more,"
+                " expires = iif(expires > :now, expires, :ends) RETURNING value, expires",
+                {"record": record, "more": more, "now": now, "ends": now + seconds},
+            ).fetchall()
+            return total, expires - now
+
+        return await self._database.run(add)
+
     def with_tasks(self, work: Callable[[TaskTable], T]) -> Future[T]:
         return self._database.submit(lambda db: work(_Tasks(db)))
 

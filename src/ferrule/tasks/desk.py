@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ferrule.core.call import Call, Finished, Handler, NeedsInput, Outcome, Started
-from ferrule.core.errors import tool_error
+from ferrule.core.errors import no_task, tool_error
 from ferrule.core.limits import Limits
 from ferrule.core.store import Store, StoreError
 from ferrule.tasks import record
@@ -16,7 +16,7 @@ from ferrule.tasks.record import Task
 from ferrule.tasks.runner import Runner
 from ferrule.tasks.settings import Settings
 from ferrule.wire import capabilities, messages
-from ferrule.wire.errors import INVALID_PARAMS, ProtocolError, brief
+from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
 
 # Events can be lost, so whoever waits also looks this often.
@@ -154,9 +154,7 @@ class Desk:
     async def _own(self, call: Call, id: str) -> Task:
         if task := await self._find(call, id):
             return task
-        raise ProtocolError(
-            INVALID_PARAMS, f"There is no task {brief(id)}. Check the id; it may have expired."
-        )
+        raise no_task(id)
 
     @contextlib.contextmanager
     def _watching(self, ids: list[str]) -> Iterator[asyncio.Event]:

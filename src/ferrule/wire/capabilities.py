@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ferrule.wire.errors import MISSING_CAPABILITY, ProtocolError
+from ferrule.wire.errors import METHOD_NOT_FOUND, MISSING_CAPABILITY, ProtocolError, brief
 from ferrule.wire.messages import TASKS, Json
 
 _NEEDS = {
@@ -16,7 +16,8 @@ def require(questions: Iterable[Json], capabilities: Json) -> None:
     """Refuse to ask a client what it has not declared that it can answer."""
     missing: dict[str, Json] = {}
     for question in questions:
-        name = _NEEDS[question["method"]]
+        if not (name := _NEEDS.get(question["method"])):
+            raise ProtocolError(METHOD_NOT_FOUND, f"No client answers {brief(question['method'])}.")
         part = _part(name, question.get("params") or {})
         declared = capabilities.get(name)
         if name == "elicitation" and isinstance(declared, dict) and "url" not in declared:

@@ -8,15 +8,10 @@ from ferrule.wire.errors import (
     MISSING_CAPABILITY,
     ProtocolError,
 )
-from ferrule.wire.messages import Json
+from ferrule.wire.messages import LISTS, Json
 from ferrule.wire.revisions import Legacy
 
 _MODERN_FIELDS = frozenset({"resultType", "ttlMs", "cacheScope"})
-_LISTS = {
-    "prompts/list": "prompts",
-    "resources/list": "resources",
-    "resources/templates/list": "resourceTemplates",
-}
 
 
 def fields(value: Json, revision: Legacy) -> Json:
@@ -29,8 +24,8 @@ def result(method: str, value: Json, revision: Legacy) -> Json:
         return _tool_result(value, revision)
     if method == "tools/list":
         return {**value, "tools": [_tool(tool, revision) for tool in value["tools"]]}
-    if name := _LISTS.get(method):
-        return {**value, name: [fields(item, revision) for item in value[name]]}
+    if listed := LISTS.get(method):
+        return {**value, listed.field: [fields(item, revision) for item in value[listed.field]]}
     if method == "prompts/get":
         return {**value, "messages": _messages(value["messages"], revision)}
     return value
@@ -73,7 +68,7 @@ def _tool(tool: Json, revision: Legacy) -> Json:
 def _tool_result(value: Json, revision: Legacy) -> Json:
     if type(value.get("structuredContent", value)) is not dict:
         value = {**value, "structuredContent": {"result": value["structuredContent"]}}
-    if revision.lacks_content:
+    if revision.lacks_content and "content" in value:
         value = {**value, "content": [_block(block, revision) for block in value["content"]]}
     return fields(value, revision)
 

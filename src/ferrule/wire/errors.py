@@ -15,6 +15,8 @@ UNSUPPORTED_VERSION = -32022
 # Ferrule's own codes stay outside the range that JSON-RPC reserves, as MCP asks.
 UNAVAILABLE = -31000
 NO_SESSION = -31001
+UNAUTHORIZED = -31002
+RATE_LIMITED = -31003
 
 
 class ProtocolError(Exception):

@@ -5,6 +5,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from ferrule.wire.errors import HEADER_MISMATCH, ProtocolError, brief
 from ferrule.wire.messages import TASK_METHODS, Json
@@ -28,6 +29,19 @@ def is_loopback(name: str) -> bool:
         return name.lower().rstrip(".") == "localhost" or ipaddress.ip_address(name).is_loopback
     except ValueError:
         return False
+
+
+def well_known(url: str, name: str) -> str:
+    """RFC 8615's place for a document about `url`."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}/.well-known/{name}{parts.path.rstrip('/')}"
+
+
+def issuer_metadata_urls(issuer: str) -> list[str]:
+    """In the order in which they must be tried."""
+    names = ("oauth-authorization-server", "openid-configuration")
+    appended = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+    return list(dict.fromkeys([*(well_known(issuer, name) for name in names), appended]))
 
 
 def for_request(method: str, params: Json, version: str, marked: list[Mirror]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """JSON-RPC 2.0 messages, to and from bytes."""
 
 import codecs
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -15,6 +15,7 @@ from ferrule.wire.errors import (
 
 Json = dict[str, Any]
 Id = int | str
+Kind = Literal["tool", "resource", "prompt"]
 T = TypeVar("T")
 
 VERSION = "io.modelcontextprotocol/protocolVersion"
@@ -28,6 +29,8 @@ TASKS = "io.modelcontextprotocol/tasks"
 # Ferrule's own: a task's progress in numbers, and the mark on a result that stands in for a task.
 TASK_PROGRESS = "ferrule/progress"
 UNFINISHED_TASK = "ferrule/task"
+# The tools that follow a task for a client without the extension. They bear that mark too.
+TASK_TOOLS = ("task_status", "task_cancel")
 
 # The methods that run an author's code, and so may report progress and ask questions.
 WORKING = frozenset({"tools/call", "prompts/get", "resources/read"})
@@ -51,6 +54,25 @@ _encode = msgspec.json.Encoder().encode
 snapshot, restore = _encode, _decode
 # Valid inside a JSON string, but some clients split lines on them.
 _LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\x85\u2028\u2029"]
+
+
+class Listed(NamedTuple):
+    """Where a list's items come, what names each, and which field asks to hear of changes."""
+
+    field: str
+    kind: Kind
+    key: str
+    change: str
+
+
+LISTS = {
+    "tools/list": Listed("tools", "tool", "name", "toolsListChanged"),
+    "prompts/list": Listed("prompts", "prompt", "name", "promptsListChanged"),
+    "resources/list": Listed("resources", "resource", "uri", "resourcesListChanged"),
+    "resources/templates/list": Listed(
+        "resourceTemplates", "resource", "uriTemplate", "resourcesListChanged"
+    ),
+}
 
 
 class Request(msgspec.Struct):
@@ -182,6 +204,20 @@ def field(params: Json, name: str, kind: type[T], default: T | None = None) -> T
         noun = _NOUNS[kind]
         raise ProtocolError(INVALID_PARAMS, f'The request needs "{name}" to be {noun}.')
     return value
+
+
+def strings(params: Json, name: str, most: int) -> list[str]:
+    """What a listen request subscribes to."""
+    given = field(params, name, list, [])
+    if len(given) > most or not all(type(one) is str for one in given):
+        raise ProtocolError(
+            INVALID_PARAMS, f"{name} takes at most {most} strings (limits.subscriptions)."
+        )
+    return given
+
+
+def follows_tasks(tool: Json) -> bool:
+    return tool["name"] in TASK_TOOLS and UNFINISHED_TASK in tool.get("_meta", ())
 
 
 def log_level(value: Any) -> str:

@@ -18,6 +18,14 @@ def types_of(schema: Any) -> set[str]:
     return found
 
 
+def schema_defaults(schema: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: one["default"]
+        for name, one in schema.get("properties", {}).items()
+        if isinstance(one, dict) and one.get("default") is not None
+    }
+
+
 def listed(schema: dict[str, Any], keyword: str) -> list[Any]:
     found = schema.get(keyword)
     return found if isinstance(found, list) else []

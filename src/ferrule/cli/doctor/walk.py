@@ -12,7 +12,7 @@ from ferrule.cli.doctor.report import Finding, Report
 from ferrule.cli.reaching import Reach
 from ferrule.client import opening
 from ferrule.client.callbacks import Answerer
-from ferrule.client.connection import LISTS, Connection
+from ferrule.client.connection import Connection
 from ferrule.client.errors import TransportError
 from ferrule.client.legacy import Legacy
 from ferrule.client.link import Options
@@ -25,7 +25,7 @@ from ferrule.core.version import VERSION
 from ferrule.wire import messages, revisions
 from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError, brief
 from ferrule.wire.headers import is_loopback
-from ferrule.wire.messages import Json
+from ferrule.wire.messages import LISTS, Json
 
 Failure = (TransportError, ProtocolError)
 
@@ -129,7 +129,7 @@ class Walk:
         """The tools, or None after a fault."""
         found: dict[str, list[Json]] = {}
         session = connection.link.headers
-        for method, name in LISTS.items():
+        for method, (name, *_) in LISTS.items():
             if name == "tools" or connection.offers(method.partition("/")[0]):
                 try:
                     pages = await connection.pages(method, _fetcher(connection, method))

@@ -12,7 +12,7 @@ from ferrule.client.errors import TransportError
 from ferrule.client.transports import web
 from ferrule.client.transports.web import URL
 from ferrule.wire.errors import brief
-from ferrule.wire.headers import is_loopback
+from ferrule.wire.headers import is_loopback, issuer_metadata_urls, well_known
 from ferrule.wire.messages import Json
 
 _PARAMETER = re.compile(r'([\w-]++)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s,]*))')
@@ -54,7 +54,7 @@ class Discovery:
         if metadata_url:
             places = [self.safe(metadata_url, "resource metadata", or_servers_own=True)]
         else:
-            places = [_well_known(server, name), _well_known(server.origin(), name)]
+            places = [URL(well_known(str(one), name)) for one in (server, server.origin())]
         if (protected := await self._first(places)) is None:
             return await self._of_2025_03()
         resource, issuers = str(protected.get("resource")), protected.get("authorization_servers")
@@ -123,9 +123,7 @@ class Discovery:
         return None
 
     async def _of_issuer(self, issuer: URL) -> Json | None:
-        appended = issuer.with_path(f"{issuer.path.rstrip('/')}/.well-known/openid-configuration")
-        names = ("oauth-authorization-server", "openid-configuration")
-        return await self._first([*(_well_known(issuer, name) for name in names), appended])
+        return await self._first([URL(one) for one in issuer_metadata_urls(str(issuer))])
 
     async def _of_2025_03(self) -> Authority:
         """A server with no resource metadata is its own authorization server."""
@@ -138,10 +136,6 @@ class Discovery:
         }
         # Keyed by the origin whatever the document claims, so it cannot reach another's logins.
         return Authority(str(self._server), str(origin), {}, metadata)
-
-
-def _well_known(url: URL, name: str) -> URL:
-    return url.with_path(f"/.well-known/{name}{url.path.rstrip('/')}")
 
 
 def _covers(resource: str, server: URL) -> bool:

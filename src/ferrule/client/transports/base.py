@@ -33,6 +33,7 @@ class Transport(abc.ABC):
         self.hear: Hear = lambda message, pending: None
         # Set once the transport can carry nothing more.
         self.failure: TransportError | None = None
+        self.on_failure: Callable[[], None] = lambda: None
 
     @abc.abstractmethod
     async def open(self, pending: Pending) -> None: ...
@@ -128,6 +129,7 @@ class Channel(Transport):
     def fail(self, error: TransportError) -> None:
         self.failure = self.failure or error
         self.fail_waiting(error)
+        self.on_failure()
 
     def fail_waiting(self, error: TransportError) -> None:
         for id in self._waiting:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -21,6 +22,12 @@ log = logging.getLogger("ferrule.client")
 
 _STDERR_KEPT = 2000
 _GRACE_SECONDS = 2
+_ORDINARY = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|LANG|LC_\w+|TZ|TMPDIR|XDG_\w+|\w+_PROXY|SSL_CERT_\w+"
+    r"|PYTHON[A-Z]+|VIRTUAL_ENV|NODE_EXTRA_CA_CERTS"
+    r"|PATHEXT|SYSTEM(ROOT|DRIVE)|COMSPEC|TE?MP|(LOCAL)?APPDATA|USER(NAME|PROFILE)|PROGRAMFILES",
+    re.IGNORECASE,
+)
 
 
 class Child(Channel, asyncio.SubprocessProtocol):
@@ -37,7 +44,8 @@ class Child(Channel, asyncio.SubprocessProtocol):
 
     async def open(self, pending: Pending) -> None:
         command, self._loop = self._command, asyncio.get_running_loop()
-        env = {**os.environ, **command.env}
+        inherited = filter(_ORDINARY.fullmatch, os.environ) if command.sheltered else os.environ
+        env = {**{name: os.environ[name] for name in inherited}, **command.env}
         program, *arguments = command.argv
         # Windows finds npx.cmd only by its whole name.
         found = program if os.path.dirname(program) else shutil.which(program, path=env.get("PATH"))

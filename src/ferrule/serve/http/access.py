@@ -1,13 +1,18 @@
-"""The Host and Origin checks that keep web pages from reaching a local server."""
+"""The Host and Origin checks that keep web pages from a server, and CORS for those let in."""
 
 import fnmatch
 import functools
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from ferrule.serve.http.reply import Refusal
+from ferrule.serve.http.reply import Refusal, Scope, Send
 from ferrule.wire.errors import brief
-from ferrule.wire.headers import is_loopback
+from ferrule.wire.headers import Headers, is_loopback
+
+_PREFLIGHT = [
+    (b"access-control-allow-methods", b"GET, POST, DELETE"),
+    (b"access-control-max-age", b"600"),
+]
 
 
 class Access:
@@ -16,6 +21,25 @@ class Access:
         self._origins = [_pattern(origin).rstrip("/") for origin in origins]
         # Only passes are kept, since a refusal raises.
         self.check = functools.lru_cache(maxsize=64)(self._check)
+
+    def with_cors(self, send: Send, method: str, headers: Headers) -> Send:
+        """Only origins listed by name may read replies: any local program can serve a page."""
+        origin = headers[b"origin"]
+        if not _fits(origin.decode("latin-1").lower(), self._origins):
+            return send
+        added = [(b"access-control-allow-origin", origin), (b"vary", b"Origin")]
+        if method == "OPTIONS":
+            wanted = headers.get(b"access-control-request-headers", b"")
+            added += [(b"access-control-allow-headers", wanted), *_PREFLIGHT]
+        else:
+            added.append((b"access-control-expose-headers", b"Mcp-Session-Id, WWW-Authenticate"))
+
+        async def send_with_cors(message: Scope) -> None:
+            if message["type"] == "http.response.start":
+                message = {**message, "headers": [*message["headers"], *added]}
+            await send(message)
+
+        return send_with_cors
 
     def _check(self, host: bytes | None, origin: bytes | None) -> None:
         if host is not None:

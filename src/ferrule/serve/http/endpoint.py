@@ -1,11 +1,14 @@
 """The ASGI application: checks a request, reads it, and hands it to its era."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs
 
+from ferrule.guard.identity import Identity
 from ferrule.serve import modern
 from ferrule.serve.http.access import Access
+from ferrule.serve.http.credentials import Credentials
 from ferrule.serve.http.reply import Receive, Refusal, Reply, Scope, Send, Waiting
 from ferrule.serve.legacy import sse, streamable
 from ferrule.serve.service import Service
@@ -33,6 +36,8 @@ class Options:
     allowed_origins: list[str]
     # Whether a GET on `path` with no session opens a 2024 stream, as one on /sse always does.
     sse_on_path: bool
+    # None where callers are not told apart.
+    identity: Identity | None
 
 
 class Endpoint:
@@ -41,6 +46,9 @@ class Endpoint:
         self._path = options.path.rstrip("/")
         self._sse_on_path = options.sse_on_path or self._path == _SSE
         self._access = Access(options.allowed_hosts, options.allowed_origins)
+        self._credentials = options.identity and Credentials(
+            options.identity, self._path, service.turned_away
+        )
         self._legacy = streamable.Streamable(service)
         self._waiting = Waiting()
         self._streams = sse.Streams(service)
@@ -51,6 +59,8 @@ class Endpoint:
         headers: Headers = dict(scope["headers"])
         if len(headers) != len(scope["headers"]):
             headers = _joined(scope["headers"])
+        if origin := headers.get(b"origin"):
+            send = self._access.with_cors(send, scope["method"], headers)
         reply = Reply(headers, receive, send, self._service.limits, self._waiting)
         root = scope.get("root_path", "")
         path, method, id = scope["path"], scope["method"], None
@@ -60,8 +70,15 @@ class Endpoint:
         path = path.removeprefix(root).rstrip("/")
         try:
             if path == _HEALTH and method in ("GET", "HEAD"):
-                return await self._health(reply)
-            self._access.check(headers.get(b"host"), headers.get(b"origin"))
+                return await self._health(reply, scope)
+            self._access.check(headers.get(b"host"), origin)
+            if method == "OPTIONS" and origin:
+                return await reply.finish(None, 204)  # A browser's preflight has no credentials.
+            if self._credentials:
+                if method == "GET" and (document := self._credentials.documents.get(path)):
+                    return await _document(reply, document, 200)
+                if path in (self._path, _SSE):
+                    await self._credentials.check(reply, scope)
             if method != "POST" or path != self._path:
                 return await self._other(reply, method, path, root)
 
@@ -134,10 +151,21 @@ class Endpoint:
                 return messages.decode(b"".join(chunks), limits.nesting)
         raise Refusal(413, messages.too_large(limits.message_bytes).message)
 
-    async def _health(self, reply: Reply) -> None:
-        reply.takes_events = False
-        status, word = (503, "draining") if self._service.draining else (200, "ok")
-        await reply.finish(messages.encode({"status": word}), status)
+    async def _health(self, reply: Reply, scope: Scope) -> None:
+        upstreams, draining = self._service.health(), self._service.draining
+        word = "ok" if all(one == "up" for one in upstreams.values()) else "degraded"
+        report: dict[str, object] = {"status": "draining" if draining else word}
+        with contextlib.suppress(Refusal):  # Upstreams are named only to those who may call.
+            if upstreams:
+                self._access.check(reply.headers.get(b"host"), reply.headers.get(b"origin"))
+                if not self._credentials or await self._credentials.are_valid(reply, scope):
+                    report["upstreams"] = upstreams
+        await _document(reply, messages.encode(report), 503 if draining else 200)
+
+
+async def _document(reply: Reply, data: bytes, status: int) -> None:
+    reply.takes_events = False
+    await reply.finish(data, status)
 
 
 async def _refuse(reply: Reply, id: Id | None, error: ProtocolError) -> None:

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import functools
+import math
+import time
 from collections.abc import Awaitable, Callable, Coroutine, MutableMapping, Sequence
 from typing import Any
 
@@ -67,6 +69,9 @@ class Reply:
         self.headers = headers
         self.takes_json, self.takes_events = _accepted(headers.get(b"accept", b""))
         self.caller = ANONYMOUS
+        # When the caller's credentials run out, and with them any stream of notifications.
+        self.expires = math.inf
+        self._expiry: asyncio.TimerHandle | None = None
         self.extra_headers: Sequence[tuple[bytes, bytes]] = ()
         self._receive = receive
         self._send = send
@@ -82,6 +87,8 @@ class Reply:
             exchange.unreachable = "its Accept header does not list text/event-stream"
             if exchange.listens:
                 raise Refusal(406, "This is a stream. Send Accept: text/event-stream.")
+        if exchange.listens and (left := self.expires - time.time()) < 1e7:
+            self._expiry = asyncio.get_running_loop().call_later(left, exchange.end_listening)
         self._exchanges.append(exchange)
         self._drop_cancels = drop_cancels
         return exchange
@@ -110,6 +117,8 @@ class Reply:
 
     async def finish(self, data: bytes | None, status: int) -> None:
         self._waiting.replies.pop(self, None)
+        if self._expiry:
+            self._expiry.cancel()
         self._exchanges.clear()  # They point back here, and a cycle would wait for the collector.
         if status == 200 and self.takes_events and not (data and self.takes_json):
             self.watch().begin()
@@ -119,7 +128,7 @@ class Reply:
             headers = [_JSON, (b"content-length", b"%d" % len(data)), *self.extra_headers]
         else:
             status = 202 if status == 200 else status  # Cancelled, so there is no reply.
-            headers = [] if status == 204 else [(b"content-length", b"0")]
+            headers = [*self.extra_headers] if status == 204 else [(b"content-length", b"0")]
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await self._send({"type": "http.response.body", "body": data or b""})
 

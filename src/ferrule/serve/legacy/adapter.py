@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 
-from ferrule.core.call import Call, Caller, Finished
+from ferrule.core.call import Call, Caller, Finished, NeedsInput
 from ferrule.core.errors import tool_error
 from ferrule.serve.exchange import Exchange
 from ferrule.serve.legacy.session import Session
@@ -67,12 +67,17 @@ async def serve(
                 if method == "initialize":
                     return _greeting(service, outcome.result, revision)
                 return downgrade.result(method, outcome.result, revision)
-            asked = service.questions(call, outcome, rounds)
-            state, rounds = asked.state, rounds + 1
-            answers = {
-                key: await _ask(service, session, exchange, question)
-                for key, question in asked.requests.items()
-            }
+            try:
+                asked = service.questions(call, outcome, rounds)
+                state, rounds = asked.state, rounds + 1
+                answers = {
+                    key: await _ask(service, session, exchange, question)
+                    for key, question in asked.requests.items()
+                }
+            except BaseException:
+                if isinstance(outcome, NeedsInput) and outcome._abandon:
+                    outcome._abandon()
+                raise
     except ProtocolError as error:
         if error.code != MISSING_CAPABILITY:
             raise downgrade.error(method, error) from None

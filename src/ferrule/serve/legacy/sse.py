@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import secrets
 import time
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
 from ferrule.core.call import Caller
-from ferrule.core.store import StoreError
+from ferrule.core.store import Listener, StoreError
 from ferrule.serve.connection import Connection
 from ferrule.serve.exchange import Exchange
 from ferrule.serve.http.reply import Refusal, Reply
@@ -26,7 +28,7 @@ class Streams:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._store = service.store
-        self._open: dict[str, tuple[Connection, list[str | None]]] = {}
+        self._open: dict[str, tuple[Listener, list[str | None]]] = {}
 
     async def get(self, reply: Reply, post_path: str) -> None:
         exchange = reply.listener()
@@ -34,13 +36,13 @@ class Streams:
 
     async def post(self, reply: Reply, id: str, value: Any) -> None:
         name = f"stream {id}"
-        connection, owner = self._open.get(name, (None, None))
+        receive, owner = self._open.get(name, (None, None))
         if (owner or (await self._store.read(name)).get("owner")) != _owner(reply.caller):
             raise Refusal(404, "This stream has closed. Open a new one with GET.", NO_SESSION)
-        if connection:
-            connection.receive(value)
+        if receive:
+            receive((reply.caller.roles, value))
         else:
-            await self._store.publish(name, value)
+            await self._store.publish(name, (reply.caller.roles, value))
         await reply.finish(None, 202)
 
     async def _serve(self, reply: Reply, exchange: Exchange, post_path: str) -> Json:
@@ -55,8 +57,14 @@ class Streams:
         connection = Connection(
             self._service, reply.write, write_reply, reply.caller, reply.headers
         )
-        self._open[name] = connection, owner
-        self._store.subscribe(name, connection.receive)
+
+        def receive(event: tuple[Iterable[str], Any]) -> None:
+            # Roles come from each request, not from the one that opened the stream.
+            connection.caller = dataclasses.replace(reply.caller, roles=tuple(event[0]))
+            connection.receive(event[1])
+
+        self._open[name] = receive, owner
+        self._store.subscribe(name, receive)
         try:
             await self._store.write(name, "owner", owner, expires)
             reply.write_frame(
@@ -67,7 +75,7 @@ class Streams:
             # When the server is closing, running calls still need the stream for their replies.
             await connection.close(self._service.limits.drain_seconds if exchange.ending else 0)
             del self._open[name]
-            self._store.unsubscribe(name, connection.receive)
+            self._store.unsubscribe(name, receive)
             with contextlib.suppress(StoreError):
                 await self._store.write(name, "owner", None, expires)
 

@@ -5,25 +5,25 @@ import contextlib
 import itertools
 import logging
 import os
-from typing import Any
 from urllib.parse import quote, unquote
 
 from ferrule.core.call import Call, Finished, Handler, Outcome
+from ferrule.core.errors import ToolError, bad_cursor
+from ferrule.core.listeners import Listeners
 from ferrule.sources.files.tree import Tree
+from ferrule.sources.files.views import SCHEME, Views
 from ferrule.wire import messages
-from ferrule.wire.errors import INVALID_PARAMS, ProtocolError
 from ferrule.wire.messages import Json
 
 log = logging.getLogger("ferrule")
 
-SCHEME = "files:///"
 _PAGE = 1000
 
 
 class Resources:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._listeners: dict[int, tuple[Call, Json]] = {}
+    def __init__(self, views: Views) -> None:
+        self._views = views
+        self._listeners = Listeners()
         self._watching: tuple[asyncio.Task[None], asyncio.Event] | None = None
 
     async def __call__(self, call: Call, next: Handler) -> Outcome:
@@ -43,44 +43,39 @@ class Resources:
         elif (digits := cursor.removeprefix(SCHEME)).isdecimal() and len(digits) < 10:
             start = int(digits)
         else:
-            raise ProtocolError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
-        paths = await asyncio.to_thread(
-            list, itertools.islice(self._tree.paths(), start, start + _PAGE + 1)
-        )
+            raise bad_cursor()
+        every = tree.paths() if (tree := self._tree(call)) else iter(())
+        paths = await asyncio.to_thread(list, itertools.islice(every, start, start + _PAGE + 1))
         files = [{"uri": SCHEME + quote(path), "name": path} for path in paths[:_PAGE]]
         more = {"nextCursor": f"{SCHEME}{start + _PAGE}"} if len(paths) > _PAGE else {}
         return Finished({**result, "resources": result["resources"] + files, **more})
 
     async def _listen(self, call: Call, next: Handler) -> Outcome:
         """Each worker watches for its own listeners, and only while it has some."""
-        notify, agreed = call.notify, dict[str, Any]()
-
-        def note_acknowledgement(method: str, params: Json) -> None:
-            if method == messages.ACKNOWLEDGED:
-                agreed.update(params["notifications"])
-            notify(method, params)
-
-        call.notify = note_acknowledgement
-        self._listeners[id(call)] = call, agreed
         if not self._watching:
             ready = asyncio.Event()
             self._watching = asyncio.create_task(self._watch(ready)), ready
         watcher, ready = self._watching
         try:
-            await ready.wait()
-            return await next(call)
+            with self._listeners.joined(call):
+                await ready.wait()
+                return await next(call)
         finally:
-            del self._listeners[id(call)]
             if not self._listeners:
                 self._watching = None
                 watcher.cancel()
+
+    def _tree(self, call: Call) -> Tree | None:
+        with contextlib.suppress(ToolError):
+            return self._views.tree(call.caller, "resource", SCHEME)
+        return None
 
     async def _watch(self, ready: asyncio.Event) -> None:
         import watchfiles
 
         logging.getLogger("watchfiles").setLevel(logging.WARNING)
         changes = watchfiles.awatch(
-            self._tree.root,
+            self._views.top,
             watch_filter=None,
             rust_timeout=100,
             yield_on_timeout=True,
@@ -97,16 +92,25 @@ class Resources:
             ready.set()
 
     def _tell(self, batch: set[tuple[str, bool]]) -> None:
-        changed, relisted = set(), False
-        for path, came_or_went in batch:
-            parts = tuple(os.path.relpath(path, self._tree.root).split(os.sep))
-            if is_file := self._tree.allows(parts, False):
-                changed.add(SCHEME + "/".join(parts))
-            is_folder = not os.path.isfile(path) and self._tree.allows(parts, True)
-            relisted |= came_or_went and (is_file or is_folder)
-        for call, agreed in list(self._listeners.values()) if changed or relisted else ():
+        seen: dict[Tree, tuple[set[str], bool]] = {}
+        for call, agreed in self._listeners if batch else ():
+            if not (tree := self._tree(call)):
+                continue
+            changed, relisted = seen[tree] = seen.get(tree) or _changes(tree, batch)
             if relisted and agreed.get("resourcesListChanged"):
                 call.notify(messages.LIST_CHANGES["resourcesListChanged"], {})
             for uri in agreed.get("resourceSubscriptions", ()):
                 if unquote(uri) in changed:
                     call.notify(messages.RESOURCE_UPDATED, {"uri": uri})
+
+
+def _changes(tree: Tree, batch: set[tuple[str, bool]]) -> tuple[set[str], bool]:
+    """The URIs that have changed within a tree, and whether its list has."""
+    changed, relisted = set(), False
+    for path, came_or_went in batch:
+        parts = tuple(os.path.relpath(path, tree.root).split(os.sep))
+        if is_file := tree.allows(parts, False):
+            changed.add(SCHEME + "/".join(parts))
+        is_folder = not os.path.isfile(path) and tree.allows(parts, True)
+        relisted |= came_or_went and (is_file or is_folder)
+    return changed, relisted

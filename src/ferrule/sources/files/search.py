@@ -26,8 +26,8 @@ class Search:
 
     def hits(self, start: Parts) -> Iterator[str]:
         for parts, folder, entries in self._tree.walk(start):
-            for name, is_folder, is_link in entries:
-                if not is_folder and (is_link or not self._surely_lacks(folder, name)):
+            for name in entries.files:
+                if name in entries.links or not self._surely_lacks(folder, name):
                     document = Document(self._tree, (*parts, name), self._encoding)
                     try:
                         yield from self._in(document)

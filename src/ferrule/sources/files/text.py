@@ -10,7 +10,8 @@ from ferrule.core.errors import ToolError
 from ferrule.sources import output
 from ferrule.sources.files.tree import Parts, Tree
 
-_CHUNK = 256 * 1024
+_CHUNK = 32 * 1024
+_LONGEST_PIECE = 256 * 1024
 _LARGEST_PARSED = 4 * 1024 * 1024
 _HAN = (
     "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -48,10 +49,7 @@ class Document:
     def chunks(self) -> Iterator[str]:
         """Line ends become \\n, and a UTF-8 BOM is dropped."""
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        with (
-            self._tree.opened(self._parts) as descriptor,
-            open(descriptor, encoding=encoding, closefd=False) as file,
-        ):
+        with open(self._tree.open(self._parts), encoding=encoding) as file:
             try:
                 while chunk := file.read(_CHUNK):
                     if "\0" in chunk:
@@ -69,7 +67,7 @@ class Document:
         for chunk in self.chunks():
             text = rest + chunk
             end = text.rfind("\n") + 1
-            if not end and len(text) > _CHUNK:
+            if not end and len(text) > _LONGEST_PIECE:
                 end = text.rfind(" ") + 1 or len(text)
             if end:
                 yield text[:end]

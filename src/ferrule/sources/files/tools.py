@@ -1,19 +1,24 @@
 """The folder's tools, resources and prompt."""
 
 import itertools
+from collections.abc import Callable
 from typing import Annotated
 from urllib.parse import quote
 
 from pydantic import Field
 
+from ferrule.core.call import Caller
 from ferrule.core.errors import ToolError
+from ferrule.guard.grants import Grant
 from ferrule.server.authoring import Authoring
 from ferrule.server.content import Resource
+from ferrule.server.context import Context
 from ferrule.sources import output
-from ferrule.sources.files.resources import SCHEME, Resources
+from ferrule.sources.files.resources import Resources
 from ferrule.sources.files.search import Search
 from ferrule.sources.files.text import Counts, Document
-from ferrule.sources.files.tree import Tree
+from ferrule.sources.files.tree import Parts, Tree
+from ferrule.sources.files.views import SCHEME, Views
 from ferrule.sources.settings import Files
 
 File = Annotated[str, Field(description="The file, relative to the served folder: notes/plan.md.")]
@@ -28,8 +33,9 @@ Position = Annotated[int, Field(ge=1, le=10**15)]
 _RESOURCE_BYTES = 4 * 1024 * 1024
 
 
-def add(server: Authoring, settings: Files) -> None:
-    folder = _Folder(settings)
+def add(server: Authoring, settings: Files, grant: Callable[[Caller], Grant] | None) -> None:
+    views = Views(settings, grant)
+    folder = _Folder(settings, views)
     for tool in (
         folder.list_dir,
         folder.read_markdown,
@@ -40,36 +46,36 @@ def add(server: Authoring, settings: Files) -> None:
         server.tool(tool, read_only=True, open_world=False)
     server.resource(SCHEME + "{+path}")(folder.file)
     server.prompt(folder.summarize, complete={"path": folder.complete})
-    server.middleware(Resources(folder.tree))
+    server.middleware(Resources(views))
 
 
 class _Folder:
-    def __init__(self, settings: Files) -> None:
-        self.tree = Tree(settings)
+    def __init__(self, settings: Files, views: Views) -> None:
+        self._tree = views.tree
         self._encoding = settings.encoding
         self._budget = settings.output_bytes
 
-    def list_dir(self, path: Folder = ".", skip: Skip = 0) -> str:
+    def list_dir(self, ctx: Context, path: Folder = ".", skip: Skip = 0) -> str:
         """List one folder's subfolders, marked [DIR], and readable files, marked [FILE]."""
-        parts = self.tree.find(path, is_folder=True)
-        with self.tree.opened(parts, is_folder=True) as opened:
-            entries = sorted(self.tree.entries(opened, parts), key=lambda entry: not entry[1])
-        above = "".join(f"{part}/" for part in parts)
-        lines = (
-            f"{'[DIR]' if is_folder else '[FILE]'} {above}{name}"
-            for name, is_folder, _ in entries[skip:]
-        )
+        tree = self._tree(ctx.caller, "tool", "list_dir")
+        with tree.listed(parts := tree.find(path, is_folder=True)) as (_, entries):
+            above = "".join(f"{part}/" for part in parts)
+        folder, file = f"[DIR] {above}", f"[FILE] {above}"
+        lines = [folder + name for name in entries.folders] + [
+            file + name for name in entries.files
+        ]
         return (
             output.page(
-                lines,
+                lines[skip:],
                 self._budget,
-                lambda count: f"It has {len(entries)} entries. Go on with skip={skip + count}.",
+                lambda count: f"It has {len(lines)} entries. Go on with skip={skip + count}.",
             )
             or "Nothing is listed here."
         )
 
     def read_markdown(
         self,
+        ctx: Context,
         path: File,
         start_line: Position = 1,
         end_line: Position | None = None,
@@ -84,7 +90,7 @@ class _Folder:
             heading: Read only this section. The outline tool lists the headings.
             start_column: The character at which to begin, after a cut inside a very long line.
         """
-        document = self._document(path)
+        document = self._document(ctx, "read_markdown", path)
         if heading:
             first, last = document.section(heading)
             start_line, end_line = (
@@ -95,13 +101,13 @@ class _Folder:
             raise ToolError(f"The range ends at line {end_line}, before its start at {start_line}.")
         return document.read(start_line, end_line, start_column, self._budget)
 
-    def count_words(self, path: File) -> Counts:
+    def count_words(self, ctx: Context, path: File) -> Counts:
         """Count a file's words, characters and lines. Each Han or kana character is one word."""
-        return self._document(path).count()
+        return self._document(ctx, "count_words", path).count()
 
-    def outline(self, path: File, skip: Skip = 0) -> str:
+    def outline(self, ctx: Context, path: File, skip: Skip = 0) -> str:
         """List a Markdown file's headings with their line numbers, to choose what to read."""
-        headings = self._document(path).headings()[skip:]
+        headings = self._document(ctx, "outline", path).headings()[skip:]
         lines = (f"{one.line}: {'#' * one.level} {one.text[:200]}" for one in headings)
         return (
             output.page(lines, self._budget, lambda count: f"Go on with skip={skip + count}.")
@@ -109,7 +115,11 @@ class _Folder:
         )
 
     def search(
-        self, query: Annotated[str, Field(max_length=200)], path: Folder = ".", skip: Skip = 0
+        self,
+        ctx: Context,
+        query: Annotated[str, Field(max_length=200)],
+        path: Folder = ".",
+        skip: Skip = 0,
     ) -> str:
         """Find the lines that contain a text, in all files, as file:line: excerpt.
 
@@ -118,8 +128,9 @@ class _Folder:
         """
         if not query.strip() or "\n" in query.strip():
             raise ToolError("Give one line of text to look for.")
-        search = Search(self.tree, self._encoding, query.strip())
-        hits = itertools.islice(search.hits(self.tree.find(path, is_folder=True)), skip, None)
+        tree = self._tree(ctx.caller, "tool", "search")
+        search = Search(tree, self._encoding, query.strip())
+        hits = itertools.islice(search.hits(tree.find(path, is_folder=True)), skip, None)
         found = output.page(
             hits,
             self._budget,
@@ -133,27 +144,28 @@ class _Folder:
             f"{self._encoding}, such as {', '.join(unreadable[:3])}.]"
         )
 
-    def file(self, path: str) -> Resource:
+    def file(self, ctx: Context, path: str) -> Resource:
         """A file of the served folder."""
-        return self._resource(path, _RESOURCE_BYTES)
+        tree = self._tree(ctx.caller, "resource", SCHEME)
+        # A guess could be a file other than the one whose URI the policy has passed.
+        return self._resource(tree, tree.find(path, False, exactly=True), _RESOURCE_BYTES)
 
-    def summarize(self, path: File) -> list[Resource | str]:
+    def summarize(self, ctx: Context, path: File) -> list[Resource | str]:
         """Summarise a document."""
+        tree = self._tree(ctx.caller, "prompt", "summarize")
         request = "Summarise this document in its own language: the main point, then the key facts."
-        return [self._resource(path, self._budget), request]
+        return [self._resource(tree, tree.find(path, False), self._budget), request]
 
-    def complete(self, typed: str) -> list[str]:
-        return list(
-            itertools.islice(
-                (path for path in self.tree.paths() if typed.lower() in path.lower()), 101
-            )
-        )
+    def complete(self, typed: str, ctx: Context) -> list[str]:
+        paths = self._tree(ctx.caller, "prompt", "summarize").paths()
+        return list(itertools.islice((one for one in paths if typed.lower() in one.lower()), 101))
 
-    def _document(self, path: str) -> Document:
-        return Document(self.tree, self.tree.find(path, is_folder=False), self._encoding)
+    def _document(self, ctx: Context, tool: str, path: str) -> Document:
+        tree = self._tree(ctx.caller, "tool", tool)
+        return Document(tree, tree.find(path, is_folder=False), self._encoding)
 
-    def _resource(self, path: str, budget: int) -> Resource:
-        document = self._document(path)
+    def _resource(self, tree: Tree, parts: Parts, budget: int) -> Resource:
+        document = Document(tree, parts, self._encoding)
         kind = (
             "text/markdown"
             if document.path.lower().endswith((".md", ".markdown"))

@@ -7,15 +7,16 @@ import os
 import re
 import stat
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from ferrule.core.errors import SetupError, ToolError
+from ferrule.core.errors import ToolError
 from ferrule.sources.settings import Files
 from ferrule.wire.errors import brief
 
 Parts = tuple[str, ...]
-# An open folder: its descriptor, or on Windows, which has none, its path.
+# An open folder: its descriptor, or its path for the root and on Windows, which has none.
 Folder = int | str
 
 # No link is followed, and a pipe cannot make the open wait.
@@ -27,21 +28,25 @@ _DECORATION = re.compile(r"""^[\s"'`]*(\[(FILE|DIR)\]\s*)?|[\s"'`]*$""")
 _LOOKALIKES = str.maketrans("‘’“”‐–—。", "''\"\"---.")
 
 
+class Entries(NamedTuple):
+    """A folder's visible names, in order."""
+
+    folders: list[str]
+    files: list[str]
+    links: set[str]
+
+
 class Tree:
-    def __init__(self, settings: Files) -> None:
-        self.root = os.path.realpath(settings.root)
+    """`shows` narrows it further. It is given a path, and whether that is a folder's."""
+
+    def __init__(
+        self, settings: Files, root: str, shows: Callable[[str, bool], bool] | None
+    ) -> None:
+        self.root = os.path.realpath(root)
+        self._shows = shows
         self._hidden = settings.hidden
         self._extensions = tuple(settings.extensions)
-        self._folders = [
-            tuple(filter(None, one.replace("\\", "/").removeprefix("./").split("/")))
-            for one in settings.folders
-        ]
-        self._folders = [() if one == (".",) else one for one in self._folders] or [()]
-        for parts in ((), *self._folders):
-            if not os.path.isdir(folder := os.path.join(self.root, *parts)):
-                raise SetupError(
-                    f"{folder} is not a folder. Correct root or folders under [files]."
-                )
+        self._folders = [_split(one.replace("\\", "/")) for one in settings.folders]
         inside = f" under {', '.join(settings.folders)}" if settings.folders else ""
         self._rule = (
             "Give a path relative to the served folder, as list_dir shows it: "
@@ -49,109 +54,129 @@ class Tree:
         )
 
     def allows(self, parts: Parts, is_folder: bool) -> bool:
-        if ".." in parts or (not self._hidden and any(part.startswith(".") for part in parts)):
+        path = "/".join(parts)
+        if ".." in parts or (not self._hidden and "/." in f"/{path}"):
             return False
-        if is_folder:  # The way to an allowed folder is shown too.
-            return any(parts[: len(one)] == one[: len(parts)] for one in self._folders)
-        inside = any(parts[:-1][: len(one)] == one for one in self._folders)
-        return inside and bool(parts) and parts[-1].lower().endswith(self._extensions)
+        if not is_folder and not path.lower().endswith(self._extensions):
+            return False
+        return self._is_listed(parts if is_folder else parts[:-1], is_folder) and (
+            not self._shows or self._shows(path, is_folder)
+        )
 
-    def find(self, typed: str, is_folder: bool) -> Parts:
+    def find(self, typed: str, is_folder: bool, exactly: bool = False) -> Parts:
         """The path that a caller means. What is not allowed is refused alike, there or not."""
-        for text in dict.fromkeys([typed, _DECORATION.sub("", typed[:4096]).replace("\\", "/")]):
-            parts = tuple(part for part in text.split("/") if part not in ("", "."))
-            if (
-                ".." in parts
-                or "\0" in text
-                or (parts and (text[0] == "/" or re.match(r"\w:/", text)))
-            ):
-                raise ToolError(f"{brief(typed)} is not allowed. {self._rule}")
-            if self._real(parts, is_folder) is not None:
-                return parts
+        if self._real(parts := self._relative(typed, typed), is_folder) is not None:
+            return parts
+        if exactly:
+            raise ToolError(f"No file {brief(typed)} to read. {self._rule}")
+        parts = self._relative(typed, _DECORATION.sub("", typed[:4096]).replace("\\", "/"))
+        if self._real(parts, is_folder) is not None:
+            return parts
         return self._guess(typed, "/".join(parts), is_folder)
 
-    @contextlib.contextmanager
-    def opened(self, parts: Parts, is_folder: bool = False) -> Iterator[Folder]:
+    def open(self, parts: Parts, is_folder: bool = False) -> Folder:
         """Opens a part at a time, so that a link put in place after the check leads nowhere."""
-        with contextlib.ExitStack() as stack:
-            try:
-                if (real := self._real(parts, is_folder)) is None:
-                    raise FileNotFoundError(0, "it is gone")
-                found = stack.enter_context(_folder(None, self.root))
-                for part in real if is_folder else real[:-1]:
-                    found = stack.enter_context(_folder(found, part))
-                if not is_folder:
-                    stack.callback(os.close, found := open_file(found, real[-1]))
-                    if not stat.S_ISREG(os.fstat(found).st_mode):
-                        raise OSError(0, "it is not a plain file")
-            except OSError as error:
-                raise ToolError(
-                    f"Cannot open {brief('/'.join(parts))}: {error.strerror}."
-                ) from None
-            yield found
+        found: Folder = self.root
+        try:
+            if (real := self._real(parts, is_folder)) is None:
+                raise FileNotFoundError(0, "it is gone")
+            for part in (real or (".",)) if is_folder else real[:-1]:
+                found, above = _open_folder(found, part), found
+                _close(above)
+            if not is_folder:
+                found, above = open_file(found, real[-1]), found
+                _close(above)
+                if not stat.S_ISREG(os.fstat(found).st_mode):
+                    raise OSError(0, "it is not a plain file")
+        except OSError as error:
+            _close(found)
+            raise ToolError(f"Cannot open {brief('/'.join(parts))}: {error.strerror}.") from None
+        return found
 
-    def entries(self, folder: Folder, parts: Parts) -> list[tuple[str, bool, bool]]:
-        """Each visible name in order, whether it is a folder, and whether it is a link."""
-        found, files_allowed = [], self.allows((*parts, f"a{self._extensions[0]}"), False)
-        with os.scandir(folder) as listing:
-            for entry in listing:
-                name = entry.name
-                if (name[0] == "." and not self._hidden) or not (
-                    name.isprintable() or _is_text(name)
-                ):
-                    continue
-                if entry.is_file(follow_symlinks=False):
-                    if files_allowed and name.lower().endswith(self._extensions):
-                        found.append((name, False, False))
-                elif entry.is_dir(follow_symlinks=False) and _HAS_DESCRIPTORS:
-                    found += [(name, True, False)] * self.allows((*parts, name), True)
-                else:
-                    kinds = [
-                        kind
-                        for kind in (True, False)
-                        if self._real((*parts, name), kind) is not None
-                    ]
-                    found += [(name, kind, entry.is_symlink()) for kind in kinds]
-        return sorted(found)
+    @contextlib.contextmanager
+    def listed(self, parts: Parts) -> Iterator[tuple[Folder, Entries]]:
+        folder = self.open(parts, True)
+        try:
+            yield folder, self._entries(folder, parts)
+        finally:
+            _close(folder)
 
-    def walk(
-        self, parts: Parts = ()
-    ) -> Iterator[tuple[Parts, Folder, list[tuple[str, bool, bool]]]]:
+    def walk(self, parts: Parts = ()) -> Iterator[tuple[Parts, Folder, Entries]]:
         """Each folder, open, with its entries. A linked folder is met at its real place only."""
         unvisited = [parts]
         while unvisited:
             parts = unvisited.pop()
             with (
                 contextlib.suppress(ToolError, PermissionError),
-                self.opened(parts, True) as folder,
+                self.listed(parts) as (folder, entries),
             ):
-                entries = self.entries(folder, parts)
                 unvisited += [
                     (*parts, name)
-                    for name, is_folder, is_link in reversed(entries)
-                    if is_folder and not is_link
+                    for name in reversed(entries.folders)
+                    if name not in entries.links
                 ]
                 yield parts, folder, entries
 
     def paths(self, folders: bool = False) -> Iterator[str]:
         for parts, _, entries in self.walk():
-            yield from (
-                "/".join((*parts, name)) for name, is_folder, _ in entries if is_folder == folders
-            )
+            names = entries.folders if folders else entries.files
+            yield from ("/".join((*parts, name)) for name in names)
+
+    def _is_listed(self, folder: Parts, or_on_the_way: bool) -> bool:
+        return not self._folders or any(
+            folder[: len(one)] == (one[: len(folder)] if or_on_the_way else one)
+            for one in self._folders
+        )
+
+    def _relative(self, typed: str, text: str) -> Parts:
+        parts = _split(text)
+        if ".." in parts or "\0" in text or (parts and (text[0] == "/" or text[1:3] == ":/")):
+            raise ToolError(f"{brief(typed)} is not allowed. {self._rule}")
+        return parts
+
+    def _entries(self, folder: Folder, parts: Parts) -> Entries:
+        files, folders, links, others = [], [], set(), []
+        with os.scandir(folder) as listing:
+            for entry in listing:
+                if entry.is_file(follow_symlinks=False):
+                    files.append(entry.name)
+                else:
+                    others.append(entry)
+        # As `allows` would, but quickly, since files are many.
+        extensions, hidden = self._extensions, self._hidden
+        files = [
+            name
+            for name in (files if self._is_listed(parts, False) else ())
+            if (name.endswith(extensions) or name.lower().endswith(extensions))
+            and (hidden or name[0] != ".")
+        ]
+        if self._shows:
+            files = [name for name in files if self._shows("/".join((*parts, name)), False)]
+        for entry in others:
+            if self._real((*parts, entry.name), True) is not None:
+                folders.append(entry.name)
+            elif self._real((*parts, entry.name), False) is not None:
+                files.append(entry.name)
+            if entry.is_symlink():
+                links.add(entry.name)
+        return Entries(_showable(folders), _showable(files), links)
 
     def _real(self, parts: Parts, is_folder: bool) -> Parts | None:
         """Where a path leads, if it exists and both it and that place are allowed."""
         if not self.allows(parts, is_folder):
             return None
+        path, mode = self.root, stat.S_IFDIR
         try:
-            real = os.path.realpath(os.path.join(self.root, *parts), strict=True)
-            inner = (
-                () if real == self.root else tuple(os.path.relpath(real, self.root).split(os.sep))
-            )
+            for part in parts:
+                mode = os.lstat(path := f"{path}{os.sep}{part}").st_mode
+                if stat.S_ISLNK(mode) or not _HAS_DESCRIPTORS:
+                    path = os.path.realpath(os.path.join(self.root, *parts), strict=True)
+                    parts = _split(os.path.relpath(path, self.root).replace(os.sep, "/"))
+                    mode = os.stat(path).st_mode if self.allows(parts, is_folder) else 0
+                    break
         except (OSError, ValueError):
             return None
-        fits = os.path.isdir(real) if is_folder else os.path.isfile(real)
-        return inner if fits and self.allows(inner, is_folder) else None
+        return parts if (stat.S_ISDIR if is_folder else stat.S_ISREG)(mode) else None
 
     def _guess(self, typed: str, text: str, is_folder: bool) -> Parts:
         wanted, own = _folded(unquote(text)), _folded(os.path.basename(self.root))
@@ -180,23 +205,27 @@ class Tree:
         )
 
 
-def open_file(folder: Folder, name: str) -> int:
+def open_file(folder: Folder, name: str, flags: int = 0) -> int:
     if isinstance(folder, str):
-        return os.open(os.path.join(folder, name), _FLAGS)
-    return os.open(name, _FLAGS, dir_fd=folder)
+        return os.open(f"{folder}/{name}", _FLAGS | flags)
+    return os.open(name, _FLAGS | flags, dir_fd=folder)
 
 
-@contextlib.contextmanager
-def _folder(parent: Folder | None, name: str) -> Iterator[Folder]:
-    if not _HAS_DESCRIPTORS:
-        yield os.path.join(str(parent or ""), name)
-        return
-    assert not isinstance(parent, str)
-    descriptor = os.open(name, _FLAGS | os.O_DIRECTORY, dir_fd=parent)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _open_folder(parent: Folder, name: str) -> Folder:
+    return open_file(parent, name, os.O_DIRECTORY) if _HAS_DESCRIPTORS else f"{parent}/{name}"
+
+
+def _close(folder: Folder) -> None:
+    if isinstance(folder, int):
+        os.close(folder)
+
+
+def _split(path: str) -> Parts:
+    return tuple([part for part in path.split("/") if part not in ("", ".")])
+
+
+def _showable(names: list[str]) -> list[str]:
+    return sorted(names if "".join(names).isprintable() else filter(_is_text, names))
 
 
 def _is_text(name: str) -> bool:

@@ -1,0 +1,62 @@
+"""What the guard costs, and the gateway beside FastMCP's proxy. CPU and memory are the front's."""
+
+import contextlib
+import secrets
+
+from benchmarks import harness, load, serving
+
+TOKEN = secrets.token_urlsafe(32)
+GUARD = f"""
+audit.path = "audit.jsonl"
+auth.tokens.alice = {{ token = "{TOKEN}", roles = ["clerk"], tenant = "acme" }}
+roles.clerk.tools = ["add", "shop_*"]
+roles.clerk.arguments.add = {{ a = {{ min = 0, max = 100 }}, b = {{ one_of = [1, 2, 3] }} }}
+"""
+
+
+def config(text):
+    file = harness.SCRATCH / f"{secrets.token_hex(4)}.toml"
+    file.write_text(text)
+    return file
+
+
+@contextlib.contextmanager
+def guarded(text, seconds):
+    *argv, port = serving.commands("async", True)["Ferrule"]
+    with harness.listening([*argv, "--config", config(text), port]) as (process, port):
+        caller = load.Http(port, load.MODERN, {"Authorization": f"Bearer {TOKEN}"} if text else {})
+        yield harness.meter(process.pid, caller, seconds)
+
+
+@contextlib.contextmanager
+def proxying(front, over_http, revision, seconds):
+    upstream = [str(part) for part in serving.commands("async", over_http)["Ferrule"]]
+    with contextlib.ExitStack() as stack:
+        table = f"command = {upstream[0]!r}\nargs = {upstream[1:]!r}"
+        if over_http:
+            upstream = [
+                f"http://127.0.0.1:{stack.enter_context(harness.listening(upstream))[1]}/mcp"
+            ]
+            table = f"url = {upstream[0]!r}"
+        argv = [harness.PEER_PYTHON, harness.SERVERS / "with_fastmcp_proxy.py", *upstream]
+        if front == "Ferrule":
+            file = config(f"[upstreams.up]\nprefix = ''\n{table}")
+            argv = [*harness.FERRULE, "run", file, "--transport", "http", "--port"]
+        yield stack.enter_context(serving.over_http(argv, revision, seconds))
+
+
+def main(options):
+    rated = f'{GUARD}roles.clerk.rate = "100000000/minute"'
+    for title, text in [("Token, policy and audit", GUARD), ("The same with a rate limit", rated)]:
+        contenders = {
+            "Guarded": guarded(text, options.seconds),
+            "Open": guarded("", options.seconds),
+        }
+        harness.compare(title, contenders, options)
+    for transport in ("HTTP", "stdio"):
+        for era, revision in (("modern", load.MODERN), ("legacy", load.LEGACY)):
+            contenders = {
+                name: proxying(name, transport == "HTTP", revision, options.seconds)
+                for name in ("Ferrule", "FastMCP")
+            }
+            harness.compare(f"Gateway, {era} caller, {transport} upstream", contenders, options)

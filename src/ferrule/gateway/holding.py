@@ -1,0 +1,201 @@
+"""A legacy upstream's call, held open while its question travels to the caller and back.
+
+It cannot be replayed. It lives in one worker, and the answer may reach another, which then
+takes part through the store.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import secrets
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from ferrule.core.call import Call, Finished, NeedsInput, Notify, Outcome
+from ferrule.core.errors import ToolError
+from ferrule.core.store import Store, StoreError
+from ferrule.gateway.lane import Visit
+from ferrule.gateway.upstream import Upstream
+from ferrule.wire import capabilities, messages
+from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError
+from ferrule.wire.messages import Json
+
+_HEARTBEAT_SECONDS = 1
+_SILENCE_SECONDS = 5
+_MOST_QUESTIONS = 32
+_GONE = (
+    "The upstream's call is no longer waiting for this answer: it was answered already, its time "
+    "ran out, or its worker stopped. It may have run in part."
+)
+
+
+class _Held:
+    def __init__(
+        self, upstream: Upstream, visit: Visit, able: Json, has_room: Callable[[], bool]
+    ) -> None:
+        self.upstream = upstream
+        self.visit = visit
+        self.questions: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
+        self.stirred = asyncio.Event()
+        self._able = able
+        self._has_room = has_room
+        self._keys = itertools.count(1)
+        visit.ask = self._ask
+        self.task = asyncio.create_task(upstream.call(visit))
+        self.task.add_done_callback(self._ended)
+
+    def abandon(self) -> None:
+        self.task.cancel()
+        for _, answer in self.questions.values():
+            if not answer.done():
+                answer.set_exception(ProtocolError(INTERNAL_ERROR, "The caller has gone."))
+
+    async def _ask(self, question: Json) -> Json:
+        capabilities.require([question], self._able)
+        if len(self.questions) >= _MOST_QUESTIONS or not (self.questions or self._has_room()):
+            raise ProtocolError(
+                INTERNAL_ERROR, "The gateway holds too many calls (held_calls). Try again later."
+            )
+        key, answer = f"question-{next(self._keys)}", asyncio.Future[Json]()
+        self.questions[key] = question, answer
+        self.stirred.set()
+        try:
+            return await answer
+        finally:
+            self.questions.pop(key, None)
+
+    def _ended(self, task: asyncio.Task[Outcome]) -> None:
+        self.stirred.set()
+        if not task.cancelled():
+            task.exception()  # Nobody may come back for it.
+
+
+class Holding:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # Those that wait for an answer, each with what undoes its waiting.
+        self._parked: dict[str, tuple[_Held, contextlib.ExitStack]] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+
+    async def begin(self, upstream: Upstream, visit: Visit, able: Json) -> Outcome:
+        def has_room() -> bool:
+            count = sum(held.upstream is upstream for held, _ in self._parked.values())
+            return count < upstream.table.held_calls
+
+        return await self._round(_Held(upstream, visit, able, has_room))
+
+    async def resume(self, call: Call, notify: Notify) -> Outcome:
+        """`call.state` came from `begin`, and is bound to its caller by the seal."""
+        id, answers = call.state["held"], call.answers or {}
+        if held := self._unpark(id):
+            return await self._go_on(held, answers, notify)
+        return await self._resume_elsewhere(id, answers, notify)
+
+    def close(self) -> None:
+        for id in list(self._parked):
+            self._drop(id)
+        for chore in self._chores:
+            chore.cancel()
+
+    async def _go_on(self, held: _Held, answers: Json, notify: Notify) -> Outcome:
+        held.visit.call.notify = notify
+        for key in answers.keys() & held.questions.keys():
+            if not (answer := held.questions.pop(key)[1]).done():
+                answer.set_result(answers[key])
+        return await self._round(held)
+
+    async def _round(self, held: _Held) -> Outcome:
+        try:
+            while not held.questions and not held.task.done():
+                held.stirred.clear()
+                await held.stirred.wait()
+        except asyncio.CancelledError:
+            held.abandon()
+            raise
+        if not held.questions:
+            return held.task.result()
+        id, undo = secrets.token_urlsafe(16), contextlib.ExitStack()
+
+        def hear(event: tuple[str, Json]) -> None:
+            if self._unpark(id):
+                self._in_background(self._go_on_for_another(held, *event))
+
+        self._parked[id] = held, undo
+        seconds = held.upstream.table.hold_seconds
+        undo.callback(asyncio.get_running_loop().call_later(seconds, self._drop, id).cancel)
+        undo.enter_context(self._store.hearing(f"held {id}", hear))
+        asked = {key: question for key, (question, _) in held.questions.items()}
+        return NeedsInput(asked, {"held": id}, lambda: self._drop(id))
+
+    def _unpark(self, id: str) -> _Held | None:
+        held, undo = self._parked.pop(id, (None, None))
+        if undo:
+            undo.close()
+        return held
+
+    def _drop(self, id: str) -> None:
+        if held := self._unpark(id):
+            held.abandon()
+
+    async def _resume_elsewhere(self, id: str, answers: Json, notify: Notify) -> Outcome:
+        channel = f"held {secrets.token_urlsafe(16)}"
+        events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
+        with self._store.hearing(channel, events.put_nowait):
+            try:
+                await self._store.publish(f"held {id}", [channel, answers])
+                while True:
+                    match await asyncio.wait_for(events.get(), _SILENCE_SECONDS):
+                        case "notification", (method, params):
+                            notify(method, params)
+                        case "question", (requests, state):
+                            return NeedsInput(requests, state)
+                        case "failure", text:
+                            raise ToolError(text)
+                        case "response", response:
+                            if isinstance(result := messages.outcome(response), ProtocolError):
+                                raise result
+                            return Finished(result)
+            except TimeoutError:
+                raise ToolError(_GONE) from None
+            except asyncio.CancelledError:
+                self._in_background(self._store.publish(f"{channel} cancel", None))
+                raise
+
+    async def _go_on_for_another(self, held: _Held, channel: str, answers: Json) -> None:
+        events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
+
+        def notify(method: str, params: Json) -> None:
+            if events.qsize() < 1000:
+                events.put_nowait(("notification", (method, params)))
+
+        async def go_on() -> None:
+            try:
+                outcome = await self._go_on(held, answers, notify)
+            except ProtocolError as error:
+                events.put_nowait(("response", messages.response(0, error)))
+            except ToolError as error:
+                events.put_nowait(("failure", str(error)))
+            else:
+                if isinstance(outcome, NeedsInput):
+                    events.put_nowait(("question", (outcome.requests, outcome.state)))
+                elif isinstance(outcome, Finished):
+                    events.put_nowait(("response", messages.response(0, outcome.result)))
+
+        going = asyncio.create_task(go_on())
+        try:
+            with self._store.hearing(f"{channel} cancel", lambda _: going.cancel()):
+                while not going.done() or not events.empty():
+                    event: tuple[str, Any] = "alive", None
+                    with contextlib.suppress(TimeoutError):
+                        event = await asyncio.wait_for(events.get(), _HEARTBEAT_SECONDS)
+                    await self._store.publish(channel, event)
+        finally:
+            going.cancel()
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        async def quietly() -> None:
+            with contextlib.suppress(StoreError):  # The other worker's wait runs out.
+                await work
+
+        self._chores.add(chore := asyncio.create_task(quietly()))
+        chore.add_done_callback(self._chores.discard)

@@ -1,0 +1,43 @@
+"""The [upstreams.NAME] tables. docs/gateway.md describes each key."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+
+from ferrule.wire.revisions import REVISIONS
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
+
+
+class Upstream(msgspec.Struct, kw_only=True):
+    url: str | None = None
+    headers: dict[str, str] = {}
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    cwd: str | None = None
+    prefix: str | bool | None = None
+    revision: str | None = None
+    timeout: Seconds = 60
+    # Without roots, since a server may let them widen what it serves to everybody.
+    asks: list[Literal["elicitation", "sampling", "roots"]] = msgspec.field(
+        default_factory=lambda: ["elicitation", "sampling"]
+    )
+    connections: Count = 8
+    held_calls: Count = 100
+    hold_seconds: Seconds = 300
+
+    def __post_init__(self) -> None:
+        if bool(self.url) == bool(self.command):
+            raise ValueError("give either url or command")
+        if self.url and not re.match(r"https?://.", self.url, re.IGNORECASE):
+            raise ValueError("url must start with http:// or https://")
+        if (self.args or self.env) if self.url else self.headers:
+            raise ValueError("headers go with url, and args and env with command")
+        self.prefix = None if self.prefix is True else self.prefix
+        if not re.fullmatch(r"[\w.-]{0,40}", self.prefix or "", re.ASCII):
+            raise ValueError("prefix takes at most 40 ASCII letters, digits, _, - and .")
+        if self.revision not in (None, *REVISIONS):
+            raise ValueError(f"revision must be one of {', '.join(REVISIONS)}")

@@ -1,0 +1,110 @@
+"""What a caller's roles add up to."""
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+
+from ferrule.core.call import Caller, Kind
+from ferrule.guard import settings
+from ferrule.guard.rules import Check, Patterns
+from ferrule.wire.messages import Json
+
+Checks = dict[str, Check]
+
+
+class _Role:
+    def __init__(self, role: settings.Role, tenant: str | None) -> None:
+        self.resources = Patterns(role.resources, tenant)
+        self.allows: dict[Kind, Callable[[str], bool]] = {
+            "tool": Patterns(role.tools, tenant).fit,
+            "prompt": Patterns(role.prompts, tenant).fit,
+            "resource": self.resources.fit_uri,
+        }
+        self.arguments = {
+            tool: {name: Check(rule, tenant) for name, rule in rules.items()}
+            for tool, rules in role.arguments.items()
+        }
+
+
+class Grant:
+    """Whatever one of the roles allows, under that role's own rules."""
+
+    def __init__(
+        self, roles: list[settings.Role], policy: settings.Policy, tenant: str | None
+    ) -> None:
+        self.is_empty = not roles
+        self._roles = [_Role(role, tenant) for role in roles]
+        self.confirm = Patterns([name for one in (policy, *roles) for name in one.confirm], tenant)
+        rates = [settings.parse_rate(role.rate) for role in roles if role.rate]
+        usual = settings.parse_rate(policy.rate) if policy.rate else None
+        self.rate = max(rates, key=lambda rate: rate[0] / rate[1], default=usual)
+
+    def allows(self, kind: Kind, name: str) -> bool:
+        return any(role.allows[kind](name) for role in self._roles)
+
+    def shows_template(self, template: str) -> bool:
+        return any(role.resources.may_fit(template) for role in self._roles)
+
+    def checks(self, tool: str) -> list[Checks]:
+        """The rules of each role that allows a tool."""
+        return [role.arguments.get(tool, {}) for role in self._roles if role.allows["tool"](tool)]
+
+    def confinement(
+        self, kind: Kind, name: str, takes_file: Collection[str], takes_folder: Collection[str]
+    ) -> Callable[[str, bool], bool] | None:
+        """Whether a path, of a folder or not, may be seen through `name`. None if all may.
+
+        A role's rule on the `path` of one of these tools confines it in every way to the files.
+        For resources, `name` is what comes before a path in its URI.
+        """
+        views = []
+        for role in self._roles:
+            of_files, of_folders = (
+                [check for tool in tools if (check := role.arguments.get(tool, {}).get("path"))]
+                for tools in (takes_file, takes_folder)
+            )
+            if kind == "resource" or role.allows[kind](name):
+                uris = role.resources if kind == "resource" else None
+                if not (of_files or of_folders or uris):
+                    return None
+                views.append((of_files, of_folders, uris))
+
+        def shows(path: str, is_folder: bool) -> bool:
+            return any(
+                all(check.leads_to(path) for check in (*of_files, *of_folders))
+                if is_folder
+                else all(check.passes(path) for check in of_files)
+                and all(check.passes(path.rpartition("/")[0] or ".") for check in of_folders)
+                and (not uris or uris.fit(name + path))
+                for of_files, of_folders, uris in views
+            )
+
+        return shows
+
+
+def broken_rule(alternatives: list[Checks], values: Json) -> str | None:
+    """None if the arguments satisfy all the rules of one role."""
+    problem = None
+    for name in {name for checks in alternatives for name in checks}:
+        # Some upstreams read keys in any letter case.
+        if any(other != name and other.casefold() == name.casefold() for other in values):
+            return f"{name} is given twice, in different letter cases."
+    for checks in alternatives:
+        broken = [name for name in checks if not checks[name].passes(values.get(name))]
+        if not broken:
+            return None
+        problem = problem or f"For this caller, {broken[0]} must {checks[broken[0]]}."
+    return problem
+
+
+def granting(
+    roles: Mapping[str, settings.Role], policy: settings.Policy
+) -> Callable[[Caller], Grant]:
+    """Where no role is defined, everything is allowed."""
+    everything = [settings.Role(tools=["*"], resources=["*"], prompts=["*"])]
+
+    @functools.lru_cache(maxsize=1024)
+    def grant(names: tuple[str, ...], tenant: str | None) -> Grant:
+        own = [roles[name] for name in names if name in roles]
+        return Grant(own if roles else everything, policy, tenant)
+
+    return lambda caller: grant(caller.roles, caller.tenant)

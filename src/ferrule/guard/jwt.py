@@ -1,0 +1,189 @@
+"""Access tokens that are JWTs, checked against their issuer's published keys."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+import warnings
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+import msgspec
+from joserfc import errors, jwk, jws
+
+from ferrule.core.call import Caller
+from ferrule.guard.identity import Identified, Unidentified
+from ferrule.guard.settings import Jwt, is_secure
+from ferrule.wire.headers import is_loopback, issuer_metadata_urls
+from ferrule.wire.messages import Json
+
+log = logging.getLogger("ferrule")
+
+# Asymmetric only: with any other, whoever can read the keys could sign.
+_ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+_ALGORITHMS += ["EdDSA", "Ed25519"]
+_LEEWAY_SECONDS = 30
+_FRESH_SECONDS = 300
+# How long old keys stand in while the issuer cannot be reached.
+_STALE_SECONDS = 3600
+_RETRY_SECONDS = 2
+_MOST_REMEMBERED = 4096
+_MOST_BYTES = 1024 * 1024
+
+
+class Issuer:
+    def __init__(self, settings: Jwt) -> None:
+        self._settings = settings
+        self._keys: list[Any] = []
+        self._fetched = self._tried = -math.inf
+        self._fetching: asyncio.Task[None] | None = None
+        self._checked: dict[bytes, Identified] = {}
+        self._registry = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+
+    async def identify(self, token: bytes, digest: bytes) -> Identified:
+        if (age := time.monotonic() - self._fetched) > _FRESH_SECONDS:
+            fetching = self._refresh()
+            if age > _STALE_SECONDS:
+                await asyncio.shield(fetching)
+                self._require_keys(_STALE_SECONDS)
+        found = self._checked.get(digest)
+        if not found:
+            found = self._checked[digest] = self._caller(await self._claims(token))
+            if len(self._checked) > _MOST_REMEMBERED:
+                del self._checked[next(iter(self._checked))]
+        if time.time() >= found.expires:
+            raise _invalid("has expired. Get a new one")
+        return found
+
+    async def _claims(self, token: bytes) -> Json:
+        try:
+            signed = jws.extract_compact(token, registry=self._registry)
+            kid = signed.protected.get("kid")
+            claims = msgspec.json.decode(signed.payload, type=Json)
+        except (errors.JoseError, ValueError, TypeError, AttributeError, RecursionError):
+            raise _invalid("is neither a known token nor a JWT") from None
+        if claims.get("iss") != self._settings.issuer:
+            raise _invalid(f"was not issued by {self._settings.issuer}")
+        if not self._is_signed(signed, kid):
+            await asyncio.shield(self._refresh())  # The issuer may have a new key.
+            if not self._is_signed(signed, kid):
+                raise _invalid("is not signed by a key of its issuer")
+        return claims
+
+    def _is_signed(self, signed: jws.CompactSignature, kid: object) -> bool:
+        for key in self._keys:
+            if kid is None or key.kid == kid:
+                with contextlib.suppress(errors.JoseError, ValueError, TypeError):
+                    # joserfc warns of "EdDSA", which issuers still write.
+                    with warnings.catch_warnings(action="ignore"):
+                        is_valid = jws.validate_compact(signed, key, registry=self._registry)
+                    if is_valid:
+                        return True
+        return False
+
+    def _caller(self, claims: Json) -> Identified:
+        settings, audience = self._settings, claims.get("aud")
+        named = [
+            str(one).rstrip("/") for one in (audience if type(audience) is list else [audience])
+        ]
+        if settings.audience.rstrip("/") not in named:
+            raise _invalid(f"is for another audience. Ask for one for {settings.audience}")
+        begins, expires = claims.get("nbf", 0), claims.get("exp")
+        if not isinstance(expires, int | float) or not isinstance(begins, int | float):
+            raise _invalid("does not say when it expires")
+        if begins > time.time() + _LEEWAY_SECONDS:
+            raise _invalid("is not valid yet. Check the clocks")
+        if "cnf" in claims:
+            raise _invalid("is bound to a key, which this server cannot check. Use a bearer token")
+        name, tenant = (
+            _text(_claim(claims, one)) for one in (settings.name_claim, settings.tenant_claim)
+        )
+        if not name:
+            raise _invalid(f"has no claim {settings.name_claim} to name its caller")
+        granted = _words(claims.get("scope") or claims.get("scp"))
+        if missing := [scope for scope in settings.scopes if scope not in granted]:
+            text = f"The token lacks the scope {' '.join(missing)}. Log in again and grant it."
+            raise Unidentified(403, "insufficient_scope", text)
+        roles = (*settings.roles, *_words(_claim(claims, settings.roles_claim)))
+        return Identified(Caller(name, roles, tenant), min(expires, 1e11))
+
+    def _require_keys(self, seconds: float) -> None:
+        if time.monotonic() - self._fetched > seconds:
+            raise Unidentified(503, None, "The issuer's keys cannot be fetched. Try again shortly.")
+
+    def _refresh(self) -> asyncio.Task[None]:
+        """One fetch at a time and not too often, whatever tokens come."""
+        now, running = time.monotonic(), self._fetching
+        if running is None or (running.done() and now - self._tried > _RETRY_SECONDS):
+            # The first fetch is free, so a key that came just after it is still found.
+            self._tried = now if running else self._tried
+            running = self._fetching = asyncio.create_task(self._fetch())
+        return running
+
+    async def _fetch(self) -> None:
+        try:
+            async with asyncio.timeout(10):
+                listed = (await _get(self._settings.jwks_url or await self._discover()))["keys"]
+            keys = [key for one in listed if (key := _imported(one))]
+        except (aiohttp.ClientError, OSError, ValueError, LookupError, TypeError) as error:
+            log.error(
+                "Cannot fetch the keys of %s: %s. Check issuer and jwks_url under [auth.jwt].",
+                self._settings.issuer,
+                str(error) or type(error).__name__,
+            )
+        else:
+            self._keys, self._fetched = keys, time.monotonic()
+            self._checked.clear()
+
+    async def _discover(self) -> str:
+        issuer = self._settings.issuer
+        for url in issuer_metadata_urls(issuer):
+            with contextlib.suppress(ValueError):
+                found = await _get(url)
+                if found.get("issuer") == issuer and is_secure(keys := str(found.get("jwks_uri"))):
+                    return keys
+        raise LookupError("no metadata names that very issuer and an https jwks_uri")
+
+
+async def _get(url: str) -> Json:
+    by_proxy = not is_loopback(urlsplit(url).hostname or "")
+    async with (
+        aiohttp.ClientSession(trust_env=by_proxy) as session,
+        session.get(url, allow_redirects=False) as response,
+    ):
+        body = b""
+        while response.status == 200 and len(body) < _MOST_BYTES and not response.content.at_eof():
+            body += await response.content.readany()
+    if not body:
+        raise ValueError(f"it answers HTTP {response.status} with no document")
+    return msgspec.json.decode(body, type=Json)
+
+
+def _imported(key: Any) -> Any:
+    """None for a key that cannot check our signatures. It must not spoil the rest of its set."""
+    with contextlib.suppress(errors.JoseError, ValueError, LookupError, TypeError):
+        return jwk.import_key(key) if key["kty"] != "oct" else None
+    return None
+
+
+def _claim(claims: Json, name: str) -> Any:
+    """A claim's own name may hold dots. Failing that, they lead into objects."""
+    if name in claims:
+        return claims[name]
+    first, _, rest = name.partition(".")
+    return _claim(claims[first], rest) if isinstance(claims.get(first), dict) else None
+
+
+def _text(value: Any) -> str | None:
+    return (str(value) or None) if type(value) in (str, int) else None
+
+
+def _words(value: Any) -> list[str]:
+    items = value.split() if isinstance(value, str) else value
+    return [one for one in items if isinstance(one, str)] if isinstance(items, list) else []
+
+
+def _invalid(problem: str) -> Unidentified:
+    return Unidentified(401, "invalid_token", f"The token {problem}.")

@@ -1,0 +1,161 @@
+"""Names, URIs and arguments, compared with what a role allows to one tenant."""
+
+import enum
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+from urllib.parse import unquote
+
+import pydantic_core
+
+from ferrule.core.call import TENANT, plain_tenant
+from ferrule.guard.settings import Rule
+from ferrule.wire.messages import encode
+
+_LONGEST = 8192
+# Ways for a URI to fit a pattern and still mean another place to whoever serves it.
+_DEVIOUS = re.compile(r"(^|[/\\])\.\.($|[/\\?#;])|[\0-\x1f]")
+
+
+class Patterns:
+    """`*` stands for any text, and `{tenant}` for the caller's tenant."""
+
+    def __init__(self, patterns: Iterable[str], tenant: str | None = None) -> None:
+        tenant = plain_tenant(tenant)
+        self._pieces = [
+            [piece.replace(TENANT, tenant or "") for piece in pattern.split("*")]
+            for pattern in patterns
+            if tenant or TENANT not in pattern
+        ]
+        self._everything = ["", ""] in self._pieces
+
+    def fit(self, text: str) -> bool:
+        return any(_fits(pieces, text) for pieces in self._pieces)
+
+    def fit_uri(self, uri: str) -> bool:
+        if self._everything:
+            return True
+        plain = unquote(uri)
+        if _DEVIOUS.search(unquote(plain)):
+            return False
+        return self.fit(uri) or (plain.count("/") == uri.count("/") and self.fit(plain))
+
+    def may_fit(self, template: str) -> bool:
+        """Whether some URI of a template could fit, as far as their beginnings tell."""
+        fixed = template.partition("{")[0]
+        return any(
+            pieces[0].startswith(fixed) or (len(pieces) > 1 and fixed.startswith(pieces[0]))
+            for pieces in self._pieces
+        )
+
+
+def _fits(pieces: list[str], text: str) -> bool:
+    first, *rest = pieces
+    if not rest:
+        return text == first
+    at, end = len(first), len(text) - len(rest[-1])
+    for piece in rest[:-1]:
+        if (at := text.find(piece, at, end)) < 0:
+            return False
+        at += len(piece)
+    return at <= end and text.startswith(first) and text.endswith(rest[-1])
+
+
+class Check:
+    """One rule. It refuses whatever it cannot judge, such as null or a number's text."""
+
+    def __init__(self, rule: Rule, tenant: str | None) -> None:
+        tenant = plain_tenant(tenant)
+
+        def filled(values: list[Any] | None) -> list[Any] | None:
+            return values and [
+                one.replace(TENANT, tenant or "") if isinstance(one, str) else one
+                for one in values
+                if tenant or TENANT not in str(one)
+            ]
+
+        self._rule = rule
+        self._choices = filled(rule.one_of)
+        self._under = filled(rule.under)
+        self._folders = self._under and [_parts(one) for one in self._under]
+        self._pattern = None
+        if rule.pattern is not None:
+            is_usable = tenant or TENANT not in rule.pattern
+            source = rule.pattern.replace(TENANT, re.escape(tenant or "")) if is_usable else "(?!)"
+            self._pattern = re.compile(source)
+
+    def passes(self, value: Any) -> bool:
+        """A list passes if it has items and they all do."""
+        if isinstance(value, list | tuple | set | frozenset):
+            return bool(value) and all(map(self.passes, value))
+        rule, value = self._rule, _plain(value)
+        is_number, is_text = type(value) in (int, float, Decimal), type(value) is str
+        if self._choices is not None and not any(_same(one, value) for one in self._choices):
+            return False
+        if self._pattern and not (
+            (is_text or type(value) is int)
+            and len(str(value)) <= _LONGEST
+            and self._pattern.fullmatch(str(value))
+        ):
+            return False
+        if rule.min is not None and not (is_number and value >= _like(rule.min, value)):
+            return False
+        if rule.max is not None and not (is_number and value <= _like(rule.max, value)):
+            return False
+        return self._folders is None or (is_text and self._is_under(value))
+
+    def leads_to(self, folder: str) -> bool:
+        """Whether a folder is within the `under` folders, or on the way to one."""
+        parts = _parts(folder)
+        return self._folders is None or any(
+            parts[: len(one)] == one[: len(parts)] for one in self._folders
+        )
+
+    def __str__(self) -> str:
+        rule = self._rule
+        demands = [
+            self._choices is not None and f"be one of {encode(self._choices).decode()}",
+            self._pattern and f"match {self._pattern.pattern}",
+            rule.min is not None and f"be at least {rule.min:.15g}",
+            rule.max is not None and f"be at most {rule.max:.15g}",
+            self._under is not None and f"be a path under {encode(self._under).decode()}",
+        ]
+        return " and ".join(one for one in demands if isinstance(one, str))
+
+    def _is_under(self, path: str) -> bool:
+        parts = _parts(path)
+        return not _DEVIOUS.search(unquote(path)) and any(
+            parts[: len(one)] == one and (one or not _is_absolute(path))
+            for one in self._folders or ()
+        )
+
+
+def _parts(path: str) -> list[str]:
+    """An absolute path keeps an empty first part."""
+    first, *rest = path.split("/")
+    return [first] * (first != "." and bool(path)) + [one for one in rest if one not in ("", ".")]
+
+
+def _is_absolute(path: str) -> bool:
+    return bool(re.match(r"[/\\~]|\w+:", path))
+
+
+def _plain(value: Any) -> Any:
+    """Numbers stay numbers. A date, a path or the like becomes its text."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if isinstance(value, Decimal):
+        return None if value.is_nan() else value
+    if type(value) in (str, int, float, bool):
+        return value
+    return pydantic_core.to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")
+
+
+def _like(limit: Any, value: Any) -> Any:
+    """0.1 as a float is not 0.1 as a Decimal."""
+    return Decimal(repr(limit)) if type(limit) is float and type(value) is Decimal else limit
+
+
+def _same(choice: Any, value: Any) -> bool:
+    return bool(_like(choice, value) == value) and (type(choice) is bool) == (type(value) is bool)

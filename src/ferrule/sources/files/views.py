@@ -1,0 +1,44 @@
+"""The folder as each caller may see it."""
+
+import functools
+import os
+from collections.abc import Callable
+
+from ferrule.core.call import TENANT, Caller, Kind, plain_tenant
+from ferrule.core.errors import SetupError, ToolError
+from ferrule.guard.grants import Grant
+from ferrule.sources.files.tree import Tree
+from ferrule.sources.settings import Files
+
+SCHEME = "files:///"
+
+_TAKE_A_FILE = ("read_markdown", "count_words", "outline")
+_TAKE_A_FOLDER = ("list_dir", "search")
+
+
+class Views:
+    def __init__(self, settings: Files, grant: Callable[[Caller], Grant] | None) -> None:
+        self._settings = settings
+        self._grant = grant
+        shared, by_tenant, _ = settings.root.partition(TENANT)
+        # The folder that holds every caller's.
+        self.top = os.path.realpath(os.path.dirname(shared) if by_tenant else shared)
+        for inner in ("", *(() if by_tenant else settings.folders)):
+            if not os.path.isdir(
+                folder := os.path.join(self.top, *inner.replace("\\", "/").split("/"))
+            ):
+                raise SetupError(
+                    f"{folder.rstrip(os.sep)} is not a folder. Correct root or folders."
+                )
+        self.tree = functools.lru_cache(maxsize=1024)(self._tree)
+
+    def _tree(self, caller: Caller, kind: Kind, name: str) -> Tree:
+        """What a caller reaches through a tool, a prompt, or the resources under SCHEME."""
+        root = self._settings.root
+        if TENANT in root:
+            tenant = plain_tenant(caller.tenant)
+            if not tenant or not os.path.isdir(root := root.replace(TENANT, tenant)):
+                raise ToolError("There is no folder for this caller's tenant.")
+        grant = self._grant and self._grant(caller)
+        shows = grant.confinement(kind, name, _TAKE_A_FILE, _TAKE_A_FOLDER) if grant else None
+        return Tree(self._settings, root, shows)
