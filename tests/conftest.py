@@ -26,7 +26,7 @@ def _own_environment(tmp_path_factory):
     """Tests neither read the developer's settings nor write to their folders."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith("FERRULE_") or name.lower().endswith("_proxy"):
+            if name.startswith(("FERRULE_", "OPENAI_")) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         home = tmp_path_factory.mktemp("home")
         for name in ("HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"):

@@ -23,7 +23,8 @@ def blocks(page):
 def test_the_public_names():
     assert " ".join(ferrule.__all__) == (
         "Audio Call Caller Client ClientCredentials Context Declined EnterpriseIdentity Finished "
-        "Handler Image Item Limits Message NeedsInput OAuth Outcome ProtocolError Resource "
+        "Handler Host Image Item Limits Message ModelError NeedsInput OAuth Outcome ProtocolError "
+        "Resource "
         "ResourceLink Result Server SetupError Started ToolError ToolResult TransportError "
         "WorkloadIdentity"
     )

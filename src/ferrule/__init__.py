@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from ferrule.core.errors import SetupError as SetupError
     from ferrule.core.errors import ToolError as ToolError
     from ferrule.core.limits import Limits as Limits
+    from ferrule.host.errors import ModelError as ModelError
+    from ferrule.host.host import Host as Host
     from ferrule.server.content import Audio as Audio
     from ferrule.server.content import Image as Image
     from ferrule.server.content import Message as Message
@@ -48,6 +50,8 @@ _HOMES = {
         "core.call": "Call Caller Finished Handler NeedsInput Outcome Started",
         "core.errors": "Declined SetupError ToolError",
         "core.limits": "Limits",
+        "host.errors": "ModelError",
+        "host.host": "Host",
         "server.content": "Audio Image Message Resource ResourceLink ToolResult",
         "server.context": "Context",
         "wire.errors": "ProtocolError",

@@ -13,7 +13,7 @@ import platformdirs
 
 from ferrule.app.config import SQLITE, Config
 from ferrule.core import telemetry
-from ferrule.core.errors import SetupError
+from ferrule.core.errors import SetupError, needs_extra
 from ferrule.core.store import Store, StoreError
 from ferrule.serve.service import Service
 from ferrule.server.authoring import Authoring
@@ -85,9 +85,7 @@ def open_store(url: str | None, name: str, origin: str) -> Store:
         try:
             from ferrule.store.redis import RedisStore
         except ImportError:
-            raise SetupError(
-                "A Redis store needs the extra `redis`. Run: pip install redis"
-            ) from None
+            raise needs_extra("A Redis store", "redis") from None
         return RedisStore(url, name)
     if not url.startswith(SQLITE) or url.removeprefix(SQLITE) in ("", ":memory:"):
         # The rest of a URL may hold a password.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ferrule.app.config import Config
-from ferrule.core.errors import SetupError
+from ferrule.core.errors import SetupError, needs_extra
 from ferrule.server.authoring import Authoring
 
 
@@ -29,9 +29,7 @@ def add(server: Authoring, config: Config) -> None:
 
                 databases.add(server, name, database)
             except ImportError:
-                raise SetupError(
-                    'needs the extra `sql`. In Ferrule\'s folder: pip install ".[sql]"'
-                ) from None
+                raise needs_extra("A database", "sql") from None
     for name, api in config.apis.items():
         with _naming("apis", name):
             from ferrule.sources.apis import tools as apis

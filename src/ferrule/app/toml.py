@@ -31,6 +31,8 @@ def tidy(value: Any, kind: Any, where: str = "") -> Any:
     """Check each key against the structs of `kind`, in any letter case, and expand ${NAME}."""
     if isinstance(value, str):
         return _VARIABLE.sub(lambda found: _expand(found, where), value)
+    if typing.get_origin(kind) is typing.Annotated:
+        kind = typing.get_args(kind)[0]
     options = (kind, *typing.get_args(kind))
     if isinstance(value, list):
         return [tidy(item, options[-1], where) for item in value]

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import sys
 import threading
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +17,12 @@ from ferrule.wire.messages import Json
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+ReadLine = Callable[[str], Awaitable[str]]
+
 
 class Interaction:
-    def __init__(self, quiet: bool) -> None:
+    def __init__(self, quiet: bool, read_line: ReadLine | None = None) -> None:
+        self._field = functools.partial(_field, read_line or _line)
         self._quiet = quiet
         self._bar: Progress | None = None
         self._asking = asyncio.Lock()
@@ -57,24 +62,26 @@ class Interaction:
             self._bar.stop()
             self._bar = None
 
-    async def elicit(self, question: Item) -> Any:
+    async def elicit(self, question: Item, asker: str = "The server") -> Any:
         async with self._asking:
             self.close()
-            terminal.say(f"The server asks: {question.get('message')}", err=True, bold=True)
+            terminal.say(f"{asker} asks: {question.get('message')}", err=True, bold=True)
             if question.mode == "url":
                 terminal.say(f"  {question.url}", err=True)
-                return await _field("Will you open that page yourself", {"type": "boolean"}, True)
+                return await self._field(
+                    "Will you open that page yourself", {"type": "boolean"}, True
+                )
             schema = question.get("requestedSchema") or {}
             answers = {
-                name: await _field(name, one, name in schema.get("required", ()))
+                name: await self._field(name, one, name in schema.get("required", ()))
                 for name, one in (schema.get("properties") or {}).items()
             }
-            if not answers and not await _field("Accept", {"type": "boolean"}, True):
+            if not answers and not await self._field("Accept", {"type": "boolean"}, True):
                 return None
             return {name: value for name, value in answers.items() if value is not None}
 
 
-async def _field(name: str, schema: Json, required: bool) -> Any:
+async def _field(read_line: ReadLine, name: str, schema: Json, required: bool) -> Any:
     several = schema.get("type") == "array"
     choices = _choices(schema.get("items", {}) if several else schema)
     hint = (
@@ -83,7 +90,7 @@ async def _field(name: str, schema: Json, required: bool) -> Any:
     about = f" - {schema['description']}" if schema.get("description") else ""
     default = f" [{schema['default']}]" if "default" in schema else ""
     while True:
-        text = await _line(f"  {schema.get('title') or name}{about} ({hint}){default}: ")
+        text = await read_line(f"  {schema.get('title') or name}{about} ({hint}){default}: ")
         if not text and (not required or "default" in schema):
             return None
         picked = [part.strip() for part in text.split(",")] if several else [text.strip()]

@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from ferrule.cli import terminal
 from ferrule.core.errors import SetupError, suggest
 from ferrule.core.version import VERSION
 
@@ -20,6 +21,8 @@ _COMMANDS = {
     "task": "calling",
     "doctor": "doctor.command",
     "trace": "tracing",
+    "chat": "chatting",
+    "eval": "chatting",
     "new": "starting",
     "install": "installing",
 }
@@ -52,5 +55,5 @@ def main() -> None:
     try:
         _ferrule(prog_name="ferrule")
     except SetupError as error:
-        click.echo(f"ferrule: {error}", err=True)
+        terminal.say(f"ferrule: {error}", err=True)
         sys.exit(2)

@@ -91,7 +91,7 @@ def reaching(command: Callable[..., Awaitable[int]]) -> Callable[..., None]:
         try:
             found = _with_headers(resolve(target, server), header)
             reach = Reach(found, auth=_auth(found, token, oauth, client_id), **shared)
-            status = asyncio.run(_until_signalled(command(reach, **rest)))
+            status = asyncio.run(until_signalled(command(reach, **rest)))
         except (SetupError, ProtocolError, ToolError, TransportError) as error:
             status = 2 if isinstance(error, SetupError) else 1
             _report(error, shared["as_json"])
@@ -116,7 +116,7 @@ def resolve(text: str, server: str | None = None) -> targets.Resolved:
     return targets.resolve(text, server)
 
 
-async def _until_signalled(work: Awaitable[int]) -> int:
+async def until_signalled(work: Awaitable[int]) -> int:
     """SIGTERM and SIGHUP unwind like Ctrl-C, so that the server is told and its process ends."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task

@@ -40,13 +40,13 @@ class Answerer:
     async def ask(self, method: str, params: Json, call: Call | None = None) -> Json:
         if method == "elicitation/create" and self.on_elicit:
             try:
-                return _elicited(await _awaited(self.on_elicit(Item(params))), params)
+                return _elicited(await awaited(self.on_elicit(Item(params))), params)
             except Declined as refusal:
                 return {"action": refusal.action}
         if method == "sampling/createMessage" and self.on_sample:
-            return _sampled(await _awaited(self.on_sample(Item(params))))
+            return _sampled(await awaited(self.on_sample(Item(params))))
         if method == "roots/list" and self.roots is not None:
-            roots = await _awaited(self.roots()) if callable(self.roots) else self.roots
+            roots = await awaited(self.roots()) if callable(self.roots) else self.roots
             return {"roots": [{"uri": _uri(root)} for root in roots]}
         raise unanswerable(method)
 
@@ -72,14 +72,14 @@ class InOrder:
         while self._queue:
             callback, arguments = self._queue.popleft()
             try:
-                await _awaited(callback(*arguments))
+                await awaited(callback(*arguments))
             except Exception as error:
                 if not self._on_error:
                     raise
                 self._on_error(error)
 
 
-async def _awaited(value: Any) -> Any:
+async def awaited(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 

@@ -1,9 +1,10 @@
 """The `mcpServers` files in which hosts list their servers."""
 
+import functools
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,22 +42,18 @@ def read(path: Path) -> tuple[str, Any]:
 
 
 def load(path: Path, name: str | None) -> Remote | Command:
-    return choose(read(path)[1], name, _workspace(path), str(path))
+    return choose(read(path)[1], name, workspace(path), str(path))
 
 
-def load_all(path: Path) -> dict[str, Remote | Command]:
-    return choose_all(read(path)[1], _workspace(path), str(path))
-
-
-def choose_all(document: Any, workspace: Path, source: str) -> dict[str, Remote | Command]:
-    """Every server that is not disabled."""
+def each(document: Any, folder: Path, source: str) -> dict[str, Callable[[], Any]]:
+    """For every server that is not disabled, a function that gives its target."""
     names = [name for name, entry in entries(document, source).items() if is_enabled(entry)]
     if not names:
         raise SetupError(f"{source} lists only disabled servers. Enable one.")
-    return {name: choose(document, name, workspace, source) for name in names}
+    return {name: functools.partial(choose, document, name, folder, source) for name in names}
 
 
-def _workspace(path: Path) -> Path:
+def workspace(path: Path) -> Path:
     folder = path.resolve().parent
     return folder.parent if folder.name in (".vscode", ".cursor") else folder
 

@@ -27,6 +27,13 @@ class SetupError(Exception):
     """An operator's mistake, found at start. The text is one line that names the fix."""
 
 
+def needs_extra(what: str, extra: str) -> SetupError:
+    # Ferrule is installed from its source, so its bare name would fetch something else.
+    return SetupError(
+        f'{what} needs the extra `{extra}`. In Ferrule\'s folder, run: pip install ".[{extra}]"'
+    )
+
+
 def tool_error(text: str) -> Json:
     # A lone surrogate in an exception's text must not make the reply unsendable.
     text = text.encode(errors="backslashreplace").decode()

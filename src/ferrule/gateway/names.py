@@ -19,15 +19,24 @@ def prefix_for(server: str) -> str:
 
 
 def exposed(
-    server: str, name: str, prefix: str, prefixes: Iterable[str], is_taken: Callable[[str], bool]
+    server: str,
+    name: str,
+    prefix: str,
+    prefixes: Iterable[str],
+    is_taken: Callable[[str], bool],
+    for_model: bool = False,
 ) -> str:
     """Prefix and name, or else an alias that is the same on every worker and after a restart."""
-    whole = prefix + name
+    shown = plain(name) if for_model else name
+    whole = prefix + shown
     # a + b_c must not depend on whether the server a_b is up, or happens to have a tool c.
-    is_anothers = bool(prefix) and any(
-        len(other) > len(prefix) and whole.startswith(other) for other in prefixes
-    )
-    if (len(whole) <= _LONGEST or not prefix) and not is_anothers and not is_taken(whole):
+    is_anothers = any(len(other) > len(prefix) and whole.startswith(other) for other in prefixes)
+    if len(whole) <= _LONGEST and not is_anothers and not is_taken(whole):
         return whole
     digest = hashlib.sha256(f"{server}\0{name}".encode()).hexdigest()[:8]
-    return f"{whole[: _LONGEST - 9]}_{digest}"
+    # Nor may it fit a pattern such as a_b_*, which is meant for that server.
+    return (
+        f"{prefix}{digest}_{shown}"[:_LONGEST]
+        if is_anothers
+        else f"{whole[: _LONGEST - 9]}_{digest}"
+    )

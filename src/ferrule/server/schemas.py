@@ -4,7 +4,6 @@ import dataclasses
 import sys
 import types
 import typing
-from collections.abc import Callable
 from typing import Any, Literal
 
 import typing_extensions
@@ -12,11 +11,9 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from ferrule.wire.messages import Json
+from ferrule.wire.schemas import map_children
 
 _DEFS = "#/$defs/"
-_HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "not", "contains")
-_HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
-_HOLDS_MAP = ("properties", "patternProperties")
 
 
 class _Generator(GenerateJsonSchema):
@@ -62,7 +59,7 @@ def schema_of(adapter: TypeAdapter[Any], mode: Literal["validation", "serializat
             target = {k: v for k, v in definitions[name].items() if (k, v) != ("title", name)}
             beside = {k: v for k, v in node.items() if k != "$ref"}
             return plain({**target, **beside}, (*inside, name))
-        node = _map_children(node, lambda child: plain(child, inside))
+        node = map_children(node, lambda child: plain(child, inside))
         node.pop("discriminator", None)  # Its mapping points at definitions that are gone.
         if "properties" in node:
             node.pop("title", None)  # A class's name.
@@ -72,21 +69,6 @@ def schema_of(adapter: TypeAdapter[Any], mode: Literal["validation", "serializat
 
     root = plain(schema, ())
     return {**root, "$defs": recursive} if recursive else root
-
-
-def _map_children(node: Json, change: Callable[[Json], Json]) -> Json:
-    def each(child: Any) -> Any:
-        return change(child) if isinstance(child, dict) else child
-
-    node = dict(node)
-    for keyword, value in node.items():
-        if keyword in _HOLDS_ONE:
-            node[keyword] = each(value)
-        elif keyword in _HOLDS_LIST:
-            node[keyword] = [each(child) for child in value]
-        elif keyword in _HOLDS_MAP:
-            node[keyword] = {name: each(child) for name, child in value.items()}
-    return node
 
 
 def _without_null(node: Json) -> Json:

@@ -1,8 +1,12 @@
 """Reading JSON Schemas, which may come from anyone."""
 
+from collections.abc import Callable
 from typing import Any
 
 _KINDS = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "not", "contains")
+_HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
+_HOLDS_MAP = ("properties", "patternProperties")
 
 
 def types_of(schema: Any) -> set[str]:
@@ -29,6 +33,25 @@ def schema_defaults(schema: dict[str, Any]) -> dict[str, Any]:
 def listed(schema: dict[str, Any], keyword: str) -> list[Any]:
     found = schema.get(keyword)
     return found if isinstance(found, list) else []
+
+
+def map_children(
+    node: dict[str, Any], change: Callable[[dict[str, Any]], dict[str, Any]]
+) -> dict[str, Any]:
+    """A copy of a schema in which each schema directly inside it is changed."""
+
+    def each(child: Any) -> Any:
+        return change(child) if isinstance(child, dict) else child
+
+    node = dict(node)
+    for keyword, value in node.items():
+        if keyword in _HOLDS_ONE:
+            node[keyword] = each(value)
+        elif keyword in _HOLDS_LIST and isinstance(value, list):
+            node[keyword] = [each(child) for child in value]
+        elif keyword in _HOLDS_MAP and isinstance(value, dict):
+            node[keyword] = {name: each(child) for name, child in value.items()}
+    return node
 
 
 def dialect(schema: dict[str, Any]) -> Any:

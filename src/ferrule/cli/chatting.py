@@ -1,0 +1,142 @@
+"""Commands that use a model: chat and eval."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ferrule.app import toml
+from ferrule.cli import terminal
+from ferrule.cli.reaching import until_signalled
+from ferrule.client.targets import is_url
+from ferrule.core.errors import SetupError, needs_extra
+from ferrule.host.errors import ModelError
+from ferrule.wire.messages import Json
+
+_SERVERS = "An mcpServers JSON file, or one server's URL, script or folder."
+
+
+def _with_model(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--model", metavar="NAME", help="Default: OPENAI_MODEL, or the only one."),
+        click.option(
+            "--base-url",
+            metavar="URL",
+            help="An OpenAI-compatible API. Default: OPENAI_BASE_URL. The key is OPENAI_API_KEY.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command("chat")
+@click.argument("words", nargs=-1, metavar="[QUESTION]")
+@click.option("--servers", required=True, metavar="FILE", help=_SERVERS)
+@_with_model
+@click.option("--system", metavar="TEXT", help="A system prompt.")
+@click.option(
+    "--allow", multiple=True, metavar="PATTERN", help="Run these tools unasked, as in 'wiki_*'."
+)
+@click.option("--yes", is_flag=True, help="Approve every tool call and sampling request.")
+@click.option("--max-rounds", type=click.IntRange(1), default=20, help="Of tool calls in a turn.")
+@click.option(
+    "--max-result", type=click.IntRange(1), default=20_000, help="Characters that the model gets."
+)
+def chat_command(words: tuple[str, ...], allow: tuple[str, ...], yes: bool, **options: Any) -> None:
+    """Let a model use the servers' tools.
+
+    With a QUESTION, or one on a piped stdin, it answers that and ends.
+    """
+    from ferrule.host.host import Host
+
+    try:
+        from ferrule.cli.conversation import Conversation
+    except ImportError:
+        raise needs_extra("The chat", "chat") from None
+
+    async def chat() -> int:
+        talk = Conversation(allow, yes)
+        host = Host(approve=talk.approve, on_event=talk.show, on_elicit=talk.elicit, **options)
+        async with host as talk.host:
+            return await talk.run(" ".join(words) if words else None)
+
+    _finish(chat())
+
+
+@click.command("eval")
+@click.argument("file", type=Path, metavar="CASES.toml")
+@click.option("--servers", metavar="FILE", help=f"{_SERVERS} Default: the file's own.")
+@_with_model
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def eval_command(file: Path, servers: str | None, as_json: bool, **options: Any) -> None:
+    """Report whether a model chooses the expected tool for each prompt. No tool is run.
+
+    \b
+    servers = "settings.json"
+    [[cases]]
+    prompt = "What is 5 plus 3?"
+    tool = "add"                  # "" if it should use none
+    arguments = { a = 5, b = 3 }  # others may be sent too
+    """
+    from ferrule.host import evaluation
+    from ferrule.host.host import Host
+
+    raw = toml.read(file)
+    try:
+        cases = toml.convert(toml.tidy(raw, evaluation.Cases), evaluation.Cases)
+    except SetupError as error:
+        raise SetupError(f"{file}: {error}") from None
+    if not servers and not cases.servers:
+        raise SetupError(f'Name the servers with --servers, or servers = "FILE" in {file}.')
+    own = str(cases.servers)
+    given = servers or (own if is_url(own) else file.parent / own)
+
+    def on_event(event: Json) -> None:
+        if event["kind"] == "problem":
+            terminal.say(f"MCP server {event['server']}: {event['text']}", err=True, fg="yellow")
+
+    async def evaluate() -> int:
+        reports = []
+        async with Host(given, system=cases.system, on_event=on_event, **options) as host:
+            for case in cases.cases:
+                evaluation.expected_name(host, case)  # Before any request is paid for.
+            for case in cases.cases:
+                reports.append(await evaluation.judge(host, case))
+                if not as_json:
+                    _show(reports[-1])
+        passed = sum(report["passed"] for report in reports)
+        if as_json:
+            terminal.print_json({"passed": passed, "total": len(reports), "cases": reports})
+        else:
+            terminal.say(f"{passed} of {len(reports)} passed")
+        return int(passed < len(reports))
+
+    _finish(evaluate())
+
+
+def _show(report: Json) -> None:
+    def line(call: Json) -> str:
+        arguments = call["arguments"]
+        shown = "with malformed arguments" if arguments is None else terminal.to_json(arguments)
+        return f"{call['tool']} {shown}" if call["tool"] else "no tool"
+
+    prompt = " ".join(report["prompt"].split())
+    if report["passed"]:
+        return terminal.say(f"pass  {prompt}", fg="green")
+    terminal.say(f"FAIL  {prompt}", fg="red")
+    terminal.say(f"      expected {line(report['expected'])}")
+    chosen = ", ".join(map(line, report["chosen"])) or f"no tool, and said {report['text'][:200]!r}"
+    terminal.say(f"      it chose {chosen}")
+
+
+def _finish(work: Coroutine[Any, Any, int]) -> None:
+    try:
+        sys.exit(asyncio.run(until_signalled(work)))
+    except ModelError as error:
+        terminal.say(f"ferrule: {error}", err=True)
+        sys.exit(1)
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        sys.exit(130)

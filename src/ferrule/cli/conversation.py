@@ -1,0 +1,158 @@
+"""A chat as a person sees it. The model's words go to stdout, and all else to stderr."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from prompt_toolkit import PromptSession
+
+from ferrule.cli import terminal
+from ferrule.cli.interaction import Interaction
+from ferrule.client.results import Item
+from ferrule.core.errors import Declined
+from ferrule.guard.rules import Patterns
+from ferrule.host.errors import ModelError
+from ferrule.host.host import Host
+
+_SHOWN_CHARACTERS = 600
+
+
+class _Interrupted(Exception):
+    """Ctrl-C at a prompt, which comes as a key and not as a signal."""
+
+
+class Conversation:
+    def __init__(self, allowed: Iterable[str], allows_all: bool) -> None:
+        self.host: Host
+        self.has_terminal = sys.stdin.isatty()
+        self._allowed = list(allowed)
+        self._allows_all = allows_all
+        self._always: set[tuple[str, str | None]] = set()
+        self._interaction = Interaction(False, self._line)
+        self._turn: asyncio.Task[Any] | None = None
+        self._in_mid_line = False
+        # What happens while the person is being asked is shown afterwards.
+        self._held_back: list[Item] | None = None
+
+    async def run(self, question: str | None) -> int:
+        if question is not None or not self.has_terminal:
+            text = question if question is not None else await asyncio.to_thread(sys.stdin.read)
+            return await self._take_turn(text)
+        count = len(self.host._servers.tools)
+        terminal.say(f"{count} tools. Ctrl-C cancels a turn, and Ctrl-D ends the chat.", err=True)
+        session = PromptSession[str](interrupt_exception=_Interrupted)
+        while True:
+            try:
+                text = (await session.prompt_async("> ", handle_sigint=False)).strip()
+            except _Interrupted:
+                continue
+            except EOFError:
+                return 0
+            if text:
+                await self._take_turn(text)
+
+    def show(self, event: Item) -> None:
+        if self._held_back is not None:
+            return self._held_back.append(event)
+        if event.kind == "text":
+            terminal.say(event.text, nl=False)
+            self._in_mid_line = not event["text"].endswith("\n")
+        elif event.kind == "call":
+            arguments = (
+                terminal.to_json(event["arguments"]) if event["arguments"] is not None else ""
+            )
+            self._note(f"-> {event.name} {arguments}", fg="cyan")
+        elif event.kind == "result":
+            text = event["text"][:_SHOWN_CHARACTERS] + "..." * (
+                len(event["text"]) > _SHOWN_CHARACTERS
+            )
+            self._note(f"<- {event.name}: {text}", fg="red" if event.is_error else "green")
+        elif event.kind == "progress":
+            total = f"/{event.total}" if event.total else ""
+            self._note(f"   {event.name}: {event.progress}{total} {event.message or ''}", dim=True)
+        else:
+            self._note(f"MCP server {event.server}: {event.text}", fg="yellow")
+
+    async def approve(self, request: Item) -> bool:
+        name = request.get("name")
+        if self._allows_all or (request.server, request.get("tool")) in self._always:
+            return True
+        if name and (
+            Patterns(self._allowed).fit(name) or name in map(self.host._servers.find, self._allowed)
+        ):
+            return True
+        if not self.has_terminal:
+            how = f"--allow {name} or --yes" if name else "--yes"
+            self._note(f"There is no terminal to ask for approval. Pass {how}.", fg="yellow")
+            return False
+        if name:
+            question = f"Run {name} {terminal.to_json(request['arguments'])}?"
+        else:
+            asked = "\n".join(f"{one['role']}: {one['content']}" for one in request["messages"])
+            self._note(f"{request.server} wants to ask the model:\n{asked[:4000]}", bold=True)
+            question = "Let it?"
+        while True:
+            try:
+                answer = (await self._line(f"{question} [y]es, [a]lways, [n]o: ")).strip().lower()
+            except Declined:
+                return False
+            if answer in ("a", "always"):
+                self._always.add((request.server, request.get("tool")))
+            if answer in ("y", "yes", "a", "always", "n", "no", ""):
+                return answer.startswith(("y", "a"))
+
+    async def elicit(self, question: Item) -> Any:
+        self._end_line()
+        if self.has_terminal:
+            return await self._interaction.elicit(question, question.server)
+        self._note(f"{question.server} has a question, and there is no terminal.", fg="yellow")
+        raise Declined("cancel")
+
+    async def _take_turn(self, question: str) -> int:
+        loop = asyncio.get_running_loop()
+        turn = self._turn = asyncio.create_task(self.host.ask(question))
+        usual = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(turn.cancel))
+        try:
+            await asyncio.wait([turn])
+        finally:
+            signal.signal(signal.SIGINT, usual)
+            turn.cancel()
+            self._end_line()
+        if turn.cancelled():
+            self._note("Cancelled.", fg="yellow")
+            return 130
+        try:
+            turn.result()
+        except ModelError as error:
+            self._note(f"ferrule: {error}", fg="red")
+            return 1
+        return 0
+
+    async def _line(self, prompt: str) -> str:
+        self._end_line()
+        self._held_back = held_back = list[Item]()
+        try:
+            session = PromptSession[str](interrupt_exception=_Interrupted)
+            with contextlib.suppress(EOFError):
+                return await session.prompt_async(terminal.safe(prompt), handle_sigint=False)
+        except _Interrupted:
+            if self._turn:
+                self._turn.cancel()
+        finally:
+            self._held_back = None
+            for event in held_back:
+                self.show(event)
+        raise Declined("cancel")
+
+    def _note(self, text: str, **style: Any) -> None:
+        """Further lines are indented, so that a server's text cannot pass for a line of ours."""
+        self._end_line()
+        terminal.say(text.replace("\n", "\n   "), err=True, **style)
+
+    def _end_line(self) -> None:
+        if self._in_mid_line:
+            terminal.say()
+            self._in_mid_line = False

@@ -1,0 +1,1 @@
+"""A model, with the tools of many servers."""

@@ -1,0 +1,85 @@
+"""Which tool a model chooses for a prompt, against which it should. No tool is run."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from ferrule.core.errors import SetupError, ToolError, suggest
+from ferrule.host.host import Host
+from ferrule.wire.messages import Json
+from ferrule.wire.schemas import schema_defaults
+
+
+class Case(msgspec.Struct):
+    prompt: str
+    # Empty if the model should answer by itself.
+    tool: str
+    arguments: Json = {}
+
+
+class Cases(msgspec.Struct):
+    cases: Annotated[list[Case], msgspec.Meta(min_length=1)]
+    servers: str | None = None
+    system: str | None = None
+
+
+def expected_name(host: Host, case: Case) -> str | None:
+    """Raises for a case that no model could pass."""
+    tools = host._servers.tools
+    if not case.tool:
+        return None
+    if not (name := host._servers.find(case.tool)):
+        hint = suggest(case.tool, tools) or f" The tools are: {', '.join(tools) or 'none'}."
+        raise SetupError(f"A case expects {case.tool!r}, which names no single tool.{hint}")
+    known = _schema(host, name).get("properties") or case.arguments
+    for unknown in case.arguments.keys() - known.keys():
+        raise SetupError(f"{name} has no argument {unknown!r}.{suggest(unknown, known)}")
+    return name
+
+
+async def judge(host: Host, case: Case) -> Json:
+    """A case passes if the model's first reply calls that tool, and no other."""
+    expected = expected_name(host, case)
+    reply = await host._reply([{"role": "user", "content": case.prompt}])
+    chosen: list[Json] = []
+    for function in (call["function"] for call in reply.calls):
+        name, arguments = function["name"], host._parsed(function)
+        shown = None if isinstance(arguments, ToolError) else arguments
+        chosen.append({"tool": host._servers.find(name) or name, "arguments": shown})
+    is_right_tool = {one["tool"] for one in chosen} == ({expected} if expected else set())
+    defaults = schema_defaults(_schema(host, expected)) if expected else {}
+    passed = is_right_tool and (
+        not expected
+        or any(
+            one["arguments"] is not None and _fits(case.arguments, defaults | one["arguments"])
+            for one in chosen
+        )
+    )
+    return {
+        "prompt": case.prompt,
+        "passed": passed,
+        "right_tool": is_right_tool,
+        "expected": {"tool": expected, "arguments": case.arguments},
+        "chosen": chosen,
+        "text": reply.text,
+    }
+
+
+def _schema(host: Host, name: str) -> Json:
+    schema = host._servers.tools[name].listing.get("inputSchema")
+    return schema if isinstance(schema, dict) and isinstance(schema.get("properties"), dict) else {}
+
+
+def _fits(wanted: Any, given: Any) -> bool:
+    """An object may have further keys. A date in the file stands for its text."""
+    if isinstance(wanted, dict):
+        return isinstance(given, dict) and all(
+            _fits(one, given.get(k)) for k, one in wanted.items()
+        )
+    if isinstance(wanted, list):
+        return (
+            isinstance(given, list) and len(wanted) == len(given) and all(map(_fits, wanted, given))
+        )
+    return bool(msgspec.to_builtins(wanted) == given) and (type(wanted) is bool) == (
+        type(given) is bool
+    )
