@@ -119,6 +119,7 @@ def test_a_hundred_calls_with_some_dropped_make_a_bounded_number_of_children(
     gateway, capabilities, most
 ):
     process, counts = gateway(old=(OLD, "connections = 3")), []
+    echoing(process.url, MODERN, "").call("old_ask", text="Now it is known to ask.")
 
     def call(number):
         with HttpPeer(process.url, MODERN, capabilities) as peer:
@@ -136,3 +137,32 @@ def test_a_hundred_calls_with_some_dropped_make_a_bounded_number_of_children(
     children = psutil.Process(process.popen.pid).children()
     process.__exit__()
     assert not any(child.is_running() for child in children)
+
+
+def test_a_call_that_failed_here_but_goes_on_there_asks_nobody_else(gateway):
+    url = gateway(f"{USERS}\nlimits.message_bytes = 10000", old=OLD).url
+    ann, bo = (echoing(url, MODERN, name, token=name) for name in ("ann", "bo"))
+    started = ann.start("tools/call", tool("old_ask_later", text="ann's secret") | PROGRESS)
+    ann.hear("notifications/progress")
+    ann.call("old_go_long")
+    assert "may have run" in text(started.result(30)["result"])
+    bo.call("old_go", text="for bo")
+    assert "ann's secret" not in bo.asked
+
+
+def test_a_server_that_has_never_asked_stays_one_process(gateway):
+    peer = HttpPeer(gateway(old=OLD).url, MODERN)
+    before = peer.call("old_facts")["structuredContent"]["pid"]
+    peer.start("tools/call", tool("old_wait") | PROGRESS)
+    peer.hear("notifications/progress")
+    assert peer.call("old_facts")["structuredContent"]["pid"] == before
+    peer.call("old_go")
+
+
+def test_unanswered_questions_leave_a_place_and_a_crash_harms_only_its_own_child(gateway):
+    url = gateway(USERS, old=(OLD, "connections = 3")).url
+    ann, bo = (HttpPeer(url, MODERN, token=name) for name in ("ann", "bo"))
+    _, retry = held(ann, "first"), held(bo, "second")
+    assert text(HttpPeer(url, MODERN, {}, "bo").call("old_facts", text="served")) == "served"
+    assert "may have run" in text(ann.call("old_exit"))
+    assert text(bo.result("tools/call", retry)) == "answered"

@@ -43,7 +43,7 @@ def test_results_and_errors_are_as_in_a_direct_call_and_no_token_is_passed_on(ga
     result = {"content": [{"type": "text", "text": "坏了", "odd": 1}], "isError": True, "odd": None}
     result |= {"structuredContent": {"big": 2**70, "a": [1.5]}, "_meta": {"their/key": 1}}
     listed = TOOL | {"odd": {"deep": True}}
-    broken = [7, {"name": "no_schema"}, TOOL | {"name": "bad", "annotations": "x"}]
+    broken = [7, {"name": "no_schema"}, TOOL | {"name": "bad", "annotations": {"title": 5}}]
     with Fake(on("tools/call", {"result": result}), [*broken, listed]) as fake:
         table = "headers = { X-Key = 'own' }"
         process = gateway("auth.tokens.ann.token = 'hunter2'", up=(fake.url, table))

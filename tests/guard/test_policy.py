@@ -2,13 +2,14 @@ import concurrent.futures
 import json
 import random
 import re
+import sys
 
 import pytest
 
 from ferrule.guard.rules import Patterns
 
 from support.peers import LEGACY, MODERN, HttpPeer, StdioPeer, accept, text, tool
-from support.processes import ROOT, configured, refusal, serve_http, serve_stdio
+from support.processes import ROOT, configured, refusal, run, serve_http, serve_stdio
 
 CONFIG = """
 files.root = "docs"
@@ -37,7 +38,8 @@ day = { pattern = "2026-.*" }
 folder = { under = ["{tenant}"] }
 
 [roles.american]
-tools = ["export", "job"]
+tools = ["export", "job", "search"]
+arguments.search.query = { one_of = ["canned"] }
 arguments.export.region = { one_of = ["us"] }
 arguments.export.limit = { max = 10 }
 """
@@ -171,7 +173,7 @@ def test_a_marked_tool_runs_only_after_the_user_confirms(connect):
     clerk.answer = answer
     assert "order must match" in text(clerk.call("refund", order="globex-1"))
     assert text(clerk.call("refund", order="acme-1", password="pw")) == "refunded acme-1 by card"
-    assert asked == ['Run refund?\n"order": "acme-1"\n"password": "[redacted]"', "How?"]
+    assert asked == ['Run refund?\n"order":"acme-1"\n"password":"pw"', "How?"]
     for reply in (
         accept(confirm=False),
         accept(),
@@ -195,6 +197,8 @@ def test_a_confirmation_cannot_be_sent_before_it_is_asked_for(shop):
         ("roles.a.arguments.exprot.limit = { max = 1 }", "Did you mean 'export'?"),
         ("roles.a.arguments.export.limit = { maximum = 1 }", "Unknown key"),
         ("roles.a.arguments.export.limit = {}", "a rule needs"),
+        ("roles.a.arguments.export.limit = { max = 1 }", "only if it allows that tool"),
+        ("policy.confirm = ['refnud*']", "which is no tool"),
         ("roles.a.rate = '5/week'", '"600/minute"'),
         ("policy.confirm = ['refnud']", "Did you mean 'refund'?"),
         ("roles.clerk = {}\nauth.stdio.roles = ['clrek']", "Did you mean 'clerk'?"),
@@ -208,6 +212,20 @@ def test_a_confirmation_cannot_be_sent_before_it_is_asked_for(shop):
 def test_a_mistake_stops_the_start(tmp_path, table, words):
     said = refusal(configured(tmp_path, table, "shop.py"))
     assert (words in said, "hunter2" in said) == (True, False), said
+
+
+def test_a_mounted_server_does_not_pass_over_the_rules_beside_it(tmp_path):
+    configured(tmp_path, "[roles.a]")
+    (script := tmp_path / "app.py").write_text("import ferrule; ferrule.Server('a').asgi()")
+    assert "rules that asgi() would not read" in run(sys.executable, script).stderr
+
+
+def test_completions_do_not_suggest_another_tenants_resources(connect):
+    ref = {"type": "ref/resource", "uri": "orders://{tenant}/{+id}"}
+    asked = {"ref": ref, "argument": {"name": "tenant"}}
+    assert connect("clerk").result("completion/complete", asked)["completion"] == {
+        "values": ["acme"]
+    }
 
 
 def test_a_predicate_decides_for_tenants_that_no_role_names(tmp_path):

@@ -11,7 +11,7 @@ from support.processes import SERVERS, configured, run, serve_stdio
 def test_each_call_is_one_line_without_its_secrets(tmp_path):
     table = 'audit = { path = "audit.jsonl", redact = ["身份证"] }\nauth.stdio.tenant = "acme"'
     account = {"Password": "hunter2", "身份证": "hunter2", "inner": '{"api_key": "hunter2"}'}
-    account |= {"properties": {"password": "hunter2"}, "note": "a\n\u2028" + "b" * 10**6}
+    account |= {"properties": {"password": {"value": "hunter2"}}, "note": "a\n\u2028" + "b" * 10**6}
     log = tmp_path / "audit.jsonl"
     with serve_stdio(configured(tmp_path, table, "shop.py")) as process:
         peer = StdioPeer(process, MODERN)

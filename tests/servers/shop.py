@@ -73,7 +73,12 @@ def touch(uri: str, ctx: Context) -> None:
     server.resource_updated(uri, tenant=ctx.caller.tenant if uri == "orders://latest" else None)
 
 
-@server.resource("orders://{tenant}/{+id}", cache_ttl=60, cache_scope="public")
+@server.resource(
+    "orders://{tenant}/{+id}",
+    cache_ttl=60,
+    cache_scope="public",
+    complete={"tenant": ["acme", "globex"]},
+)
 def order(tenant: str, id: str) -> str:
     return f"order {id} of {tenant}"
 

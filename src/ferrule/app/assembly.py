@@ -52,7 +52,13 @@ async def service(server: Authoring, config: Config, *, shared: bool) -> AsyncIt
         handler, wind_down = await stack.enter_async_context(
             server._running(store, limits, config.tasks, router)
         )
-        made = Service(handler, info, store, limits, secret, wind_down)
+
+        def begin_closing(**options: float) -> None:
+            wind_down(**options)
+            if router:
+                router.wind_down()
+
+        made = Service(handler, info, store, limits, secret, begin_closing)
         made.health = router.health if router else dict
         if config.is_guarded or server._predicates or telemetry.is_on():
             from ferrule.app import guarding

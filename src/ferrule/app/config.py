@@ -19,6 +19,7 @@ FILE_NAME = "config.toml"
 SQLITE = "sqlite:///"
 
 _TRANSPORTS = ("stdio", "streamable-http", "sse")
+_WHERE = ("url", "command", "cwd")
 _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
 _VARIABLES = {
     "FERRULE_TRANSPORT": ("server", "transport"),
@@ -104,6 +105,10 @@ class Config(msgspec.Struct):
                 hint = suggest(role, self.roles) or f" Add [roles.{role}]"
                 raise ValueError(f"[auth] gives the role {role!r}, which is not defined.{hint}")
 
+        prefixes = [one.prefix or "" for one in self.upstreams.values() if one.prefix is not None]
+        if self.roles and len(set(prefixes)) < len(prefixes):
+            raise ValueError("Roles cannot tell apart upstreams with the same prefix. Change one")
+
     @property
     def is_guarded(self) -> bool:
         return self.differs_by_caller or bool(
@@ -112,7 +117,8 @@ class Config(msgspec.Struct):
 
     @property
     def differs_by_caller(self) -> bool:
-        return bool(self.roles or (self.files and TENANT in self.files.root))
+        by_tenant = self.files and TENANT in self.files.root
+        return bool(self.roles or self.auth.has_credentials or by_tenant)
 
     @property
     def has_sources(self) -> bool:
@@ -124,6 +130,10 @@ def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = N
     tables: dict[str, Any] = {}
     if file:
         raw = toml.read(file)
+        for name, table in arguments.get("upstreams", {}).items():
+            # The file may add to a table, so it needs what makes one whole.
+            if isinstance(added := raw.get("upstreams", {}).get(name), dict):
+                added |= {"url": "http://given"} if "url" in table else {"command": "given"}
         try:
             tables = toml.tidy(raw, Config)
             if "root" in arguments:
@@ -144,10 +154,23 @@ def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = N
     if root := given.pop("root", None):
         tables.setdefault("files", {"root": root})
     if upstreams := given.pop("upstreams", None):
-        tables["upstreams"] = upstreams | tables.get("upstreams", {})
+        own = tables.setdefault("upstreams", {})
+        for name, table in upstreams.items():
+            own[name] = table | own.get(name, {}) | {k: table[k] for k in _WHERE if k in table}
     tables["server"] = tables.get("server", {}) | given
     tables["limits"] = msgspec.structs.asdict(limits or Limits()) | tables.get("limits", {})
     return toml.convert(tables, Config)
+
+
+def refuse_to_ignore(file: Path) -> None:
+    """A server must not stand open because its rules were left unread."""
+    if file.is_file() and {"auth", "roles", "policy", "audit"} & set(
+        map(str.lower, toml.read(file))
+    ):
+        raise SetupError(
+            f"{file} has rules that asgi() would not read. Pass config=... with that path, "
+            "or config=None to serve without them."
+        )
 
 
 def _anchor(tables: dict[str, Any], folder: Path) -> None:

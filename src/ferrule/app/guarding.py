@@ -14,9 +14,12 @@ from ferrule.guard.grants import granting
 from ferrule.guard.identity import caller_for
 from ferrule.guard.policy import Policy
 from ferrule.guard.rules import Patterns
+from ferrule.guard.settings import Role
 from ferrule.serve.service import Service
 from ferrule.server.authoring import Authoring
+from ferrule.sources.files.views import TAKE_A_FILE, TAKE_A_FOLDER
 from ferrule.wire import messages
+from ferrule.wire.messages import Json
 
 if TYPE_CHECKING:
     from ferrule.gateway.router import Router
@@ -34,14 +37,22 @@ def guarded(
             if name not in messages.TASK_TOOLS and route.upstream.has_task_tools:
                 yield name
 
+    audit = Audit(config.audit) if config.audit else None
+    if audit:
+        service.turned_away = audit.turned_away
     is_private = config.differs_by_caller or bool(server._predicates)
     if is_private or config.policy.rate or config.policy.confirm:
-        grant, most = granting(config.roles, config.policy), config.limits.subscriptions
-        policy = Policy(grant, server._predicates, task_tools, most, service.store, is_private)
+        policy = Policy(
+            granting(config.roles, config.policy),
+            server._predicates,
+            task_tools,
+            config.limits.subscriptions,
+            service.store,
+            is_private,
+            service.turned_away,
+        )
         service.handler = wrapped(service.handler, policy)
-    audit = Audit(config.audit) if config.audit else None
     service.handler = wrapped(service.handler, audit)
-    service.turned_away = audit.turned_away if audit else None
     service.local_caller = caller_for(config.auth.stdio)
     if telemetry.is_on():
         service.handler = wrapped(service.handler, telemetry.Telemetry("server"))
@@ -54,34 +65,51 @@ def guarded(
 
 async def check_names(server: Authoring, config: Config, router: "Router | None") -> None:
     """A misspelt rule must never be skipped."""
-    schemas = {name: tool.listing["inputSchema"] for name, tool in server._catalog.tools.items()}
     tables = {"policy": config.policy} | {f"roles.{n}": role for n, role in config.roles.items()}
-    confirmed = [
-        (f"{where}.confirm", name) for where, one in tables.items() for name in one.confirm
+    named = [(f"{where}.confirm", name) for where, one in tables.items() for name in one.confirm]
+    named += [
+        (f"roles.{n}.arguments", tool) for n, one in config.roles.items() for tool in one.arguments
     ]
-    ruled = [
-        (f"roles.{role_name}.arguments", tool, rules)
-        for role_name, role in config.roles.items()
-        for tool, rules in role.arguments.items()
-    ]
-    unreached: tuple[str, ...] = ()
-    if router and any(name not in schemas for _, name, *_ in (*confirmed, *ruled)):
+    schemas = {name: tool.listing["inputSchema"] for name, tool in server._catalog.tools.items()}
+    unreached: list[str] = []
+    if router and any(name not in schemas for _, name in named):
         await router.started()
         routes = router.routes.tables["tools/list"]
         schemas = {name: route.listing["inputSchema"] for name, route in routes.items()} | schemas
-        unreached = tuple(one.prefix for one in router.upstreams if one.health != "up")
+        unreached = [one.prefix for one in router.upstreams if one.health != "up"]
 
-    for where, name in [*confirmed, *((where, tool) for where, tool, _ in ruled)]:
-        if TENANT in name and where.endswith("confirm"):
+    for where, name in named:
+        pattern = Patterns([name.replace(TENANT, "*")])
+        if name in schemas or (where.endswith("confirm") and any(map(pattern.fit, schemas))):
             continue
-        is_pattern = "*" in name and where.endswith("confirm")
-        if name in schemas or (is_pattern and any(map(Patterns([name]).fit, schemas))):
-            continue
-        if not is_pattern and not name.startswith(unreached):
+        if not any(name.startswith(prefix) or pattern.may_fit(prefix) for prefix in unreached):
             raise SetupError(f"{where} names {name!r}, which is no tool.{suggest(name, schemas)}")
-        log.warning("%s names %r, which fits no tool that is known yet", where, name)
-    for where, tool, rules in ruled:
+        log.warning("%s names %r, which cannot be checked while an upstream is down", where, name)
+    for name, role in config.roles.items():
+        _check_role(f"roles.{name}", role, schemas, bool(config.files))
+        for tool in () if router else set(role.tools) - schemas.keys():
+            if not {"*", "{"} & set(tool):
+                log.warning(
+                    "roles.%s names %r, which is no tool.%s", name, tool, suggest(tool, schemas)
+                )
+    if not (config.roles or server._predicates) and any(
+        one.roles for one in config.auth.tokens.values()
+    ):
+        log.warning("No [roles] are defined, so every caller may use everything.")
+
+
+def _check_role(where: str, role: Role, schemas: dict[str, Json], has_files: bool) -> None:
+    allowed = Patterns(name.replace(TENANT, "*") for name in role.tools)
+    for tool, rules in role.arguments.items():
         known = schemas[tool].get("properties", {}) if tool in schemas else rules
         for name in rules.keys() - known.keys():
             hint = suggest(name, known) or f" Its arguments are: {', '.join(known) or 'none'}."
-            raise SetupError(f"{where}.{tool} has a rule on {name!r}, which is no argument.{hint}")
+            raise SetupError(
+                f"{where} has a rule on {tool}'s {name!r}, which is no argument.{hint}"
+            )
+        confines = has_files and tool in (*TAKE_A_FILE, *TAKE_A_FOLDER) and rules.keys() == {"path"}
+        if not allowed.fit(tool) and not confines:
+            raise SetupError(
+                f"{where} has rules on {tool}, which hold only if it allows that tool. "
+                "Add it to the role's tools, or move the rules."
+            )

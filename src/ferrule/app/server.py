@@ -69,11 +69,17 @@ class Server(Authoring):
         store: str | None = None,
         allowed_hosts: Sequence[str] | None = None,
         allowed_origins: Sequence[str] | None = None,
-        config: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | EllipsisType | None = ...,
     ) -> "Mounted":
-        """An ASGI application, to mount in another or to give to any ASGI server."""
+        """An ASGI application, to mount in another or to give to any ASGI server.
+
+        It reads no file unless `config` names one.
+        """
         from ferrule.serve.http.mounted import Mounted
 
+        if config is ...:
+            settings.refuse_to_ignore(Path(self._origin[1]).with_name(settings.FILE_NAME))
+            config = None
         arguments = dict(
             path=path, store=store, allowed_hosts=allowed_hosts, allowed_origins=allowed_origins
         )

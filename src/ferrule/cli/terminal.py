@@ -14,8 +14,8 @@ def safe(text: object) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def say(text: object = "", *, err: bool = False, **style: Any) -> None:
-    click.secho(safe(text), err=err, **style)
+def say(text: object = "", *, err: bool = False, nl: bool = True, **style: Any) -> None:
+    click.echo(click.style(safe(text), **style) if style else safe(text), err=err, nl=nl)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

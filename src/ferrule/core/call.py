@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from ferrule.wire.errors import ProtocolError
 from ferrule.wire.headers import Headers
 from ferrule.wire.messages import Json
 from ferrule.wire.messages import Kind as Kind
@@ -91,8 +92,10 @@ class NeedsInput:
 
     requests: dict[str, Json]
     state: Any = None
-    # To be called if it becomes certain that no answer will come.
-    _abandon: Callable[[], None] | None = field(default=None, repr=False, compare=False)
+    # To be called once it is certain that no answer will come, with the client's error if any.
+    _abandon: Callable[[ProtocolError | None], None] | None = field(
+        default=None, repr=False, compare=False
+    )
 
 
 @dataclass(slots=True)
@@ -105,6 +108,8 @@ class Started:
 Outcome = Finished | NeedsInput | Started
 Handler = Callable[[Call], Awaitable[Outcome]]
 Middleware = Callable[[Call, Handler], Awaitable[Outcome]]
+# Records a refusal that no call carries, and its reason.
+TurnedAway = Callable[[Caller, str], None]
 Predicate = Callable[[Caller, Kind, str], bool | Awaitable[bool]]
 
 

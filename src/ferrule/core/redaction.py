@@ -5,17 +5,18 @@ import functools
 import re
 from collections.abc import Container, Iterable
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
 
 import msgspec
 
 HIDDEN = "[redacted]"
 
 _SECRET = re.compile(
-    r"passw(or)?d|passphrase|(^|[-_])pwd$|secret|(?<!progress)token$|(api|access|private)[-_ ]?key"
+    r"passw(or)?d|passphrase|pwd$|(^|[-_])pass$|secret|(api|access|private)[-_ ]?key"
+    r"|(?<!progress)token([-_]?value)?$|^tokens$"
     r"|authorization|cookie|credential|^requestState$|密码|密钥|口令",
     re.IGNORECASE,
 )
+_DESCRIBING = frozenset("type title description format writeOnly minLength maxLength".split())
 _SECRET_HEADER = re.compile(
     r"^(?!www-).*(auth|key|token|secret|passw|cookie|dpop|sign)", re.IGNORECASE
 )
@@ -24,7 +25,7 @@ _SECRET_HEADER = re.compile(
 _is_secret = functools.lru_cache(maxsize=1024)(_SECRET.search)
 
 
-def value(data: Any, also: Container[str] = (), in_schema: bool = False) -> Any:
+def value(data: Any, also: Container[str] = ()) -> Any:
     """A copy of a JSON value without what is stored under a secret's name, or one in `also`."""
     if isinstance(data, list):
         return [value(item, also) for item in data]
@@ -35,14 +36,17 @@ def value(data: Any, also: Container[str] = (), in_schema: bool = False) -> Any:
                 return msgspec.json.encode(hidden).decode()
     if not isinstance(data, dict):
         return data
-    # A schema only describes a password.
     return {
         name: HIDDEN
-        if (_is_secret(name[-200:]) or (also and name.casefold() in also))
-        and not (in_schema and isinstance(item, dict))
-        else value(item, also, name == "properties")
+        if (_is_secret(name[-200:]) or (also and name.casefold() in also)) and not _is_schema(item)
+        else value(item, also)
         for name, item in data.items()
     }
+
+
+def _is_schema(item: Any) -> bool:
+    """One that only describes a password, and holds none."""
+    return isinstance(item, dict) and "type" in item and _DESCRIBING.issuperset(item)
 
 
 def headers(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -60,9 +64,6 @@ def headers(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 def url(text: str) -> str:
     """Without its user and password, and without its query's values, which are often keys."""
-    try:
-        parts = urlsplit(text)
-    except ValueError:
-        return HIDDEN
-    query = re.sub(r"=[^&]+", f"={HIDDEN}", parts.query)
-    return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query))
+    place, mark, query = text.partition("?")
+    place = re.sub(r"(?<=//)[^/]*@", "", place, count=1)
+    return place + mark + re.sub(r"=[^&]+", f"={HIDDEN}", query)

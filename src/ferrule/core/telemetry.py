@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import Literal
 
+from ferrule.core import redaction
 from ferrule.core.call import Call, Finished, Handler, Outcome
 from ferrule.core.version import VERSION
 from ferrule.wire import messages
@@ -88,6 +89,10 @@ class Telemetry:
         with self._tracer.start_as_current_span(
             title, kind=self._kind, record_exception=False, set_status_on_exception=False
         ) as span:
+            if call.method == "resources/read":
+                span.set_attribute(
+                    "mcp.resource.uri", redaction.url(str(call.params.get("uri"))[:1000])
+                )
             try:
                 yield labels
             except ProtocolError as error:
@@ -100,7 +105,7 @@ class Telemetry:
                 span.set_attributes(labels)
                 if "error.type" in labels:
                     span.set_status(StatusCode.ERROR)
-                if "rpc.response.status_code" in labels:
+                if call._refused or "rpc.response.status_code" in labels:
                     # Callers can invent names without end, and each would be a new series.
                     labels.pop(key or "mcp.method.name")
                 self._durations.record(time.perf_counter() - began, labels)

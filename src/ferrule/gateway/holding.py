@@ -8,7 +8,8 @@ import asyncio
 import contextlib
 import itertools
 import secrets
-from collections.abc import Callable, Coroutine
+from collections import defaultdict
+from collections.abc import Coroutine
 from typing import Any
 
 from ferrule.core.call import Call, Finished, NeedsInput, Notify, Outcome
@@ -30,39 +31,51 @@ _GONE = (
 
 
 class _Held:
-    def __init__(
-        self, upstream: Upstream, visit: Visit, able: Json, has_room: Callable[[], bool]
-    ) -> None:
+    """`asking` holds the upstream's calls that have a question open."""
+
+    def __init__(self, upstream: Upstream, visit: Visit, able: Json, asking: set["_Held"]) -> None:
         self.upstream = upstream
         self.visit = visit
         self.questions: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
         self.stirred = asyncio.Event()
         self._able = able
-        self._has_room = has_room
+        self._asking = asking
         self._keys = itertools.count(1)
+        self._refusal: ProtocolError | None = None
         visit.ask = self._ask
         self.task = asyncio.create_task(upstream.call(visit))
         self.task.add_done_callback(self._ended)
 
-    def abandon(self) -> None:
-        self.task.cancel()
+    def abandon(self, refusal: ProtocolError | None = None) -> None:
+        """With the client's own refusal, the upstream is left to end the call in its own way."""
+        self._refusal = refusal or ProtocolError(INTERNAL_ERROR, "The caller has gone.")
+        if not refusal:
+            self.task.cancel()
         for _, answer in self.questions.values():
             if not answer.done():
-                answer.set_exception(ProtocolError(INTERNAL_ERROR, "The caller has gone."))
+                answer.set_exception(self._refusal)
 
     async def _ask(self, question: Json) -> Json:
+        table = self.upstream.table
+        if self._refusal:
+            raise self._refusal
         capabilities.require([question], self._able)
-        if len(self.questions) >= _MOST_QUESTIONS or not (self.questions or self._has_room()):
+        if len(self.questions) >= _MOST_QUESTIONS or len(self._asking - {self}) >= table.held_calls:
             raise ProtocolError(
                 INTERNAL_ERROR, "The gateway holds too many calls (held_calls). Try again later."
             )
         key, answer = f"question-{next(self._keys)}", asyncio.Future[Json]()
         self.questions[key] = question, answer
+        self._asking.add(self)
         self.stirred.set()
+        timer = asyncio.get_running_loop().call_later(table.hold_seconds, self.abandon)
         try:
             return await answer
         finally:
+            timer.cancel()
             self.questions.pop(key, None)
+            if not self.questions:
+                self._asking.discard(self)
 
     def _ended(self, task: asyncio.Task[Outcome]) -> None:
         self.stirred.set()
@@ -75,14 +88,11 @@ class Holding:
         self._store = store
         # Those that wait for an answer, each with what undoes its waiting.
         self._parked: dict[str, tuple[_Held, contextlib.ExitStack]] = {}
+        self._asking: defaultdict[Upstream, set[_Held]] = defaultdict(set)
         self._chores: set[asyncio.Task[None]] = set()
 
     async def begin(self, upstream: Upstream, visit: Visit, able: Json) -> Outcome:
-        def has_room() -> bool:
-            count = sum(held.upstream is upstream for held, _ in self._parked.values())
-            return count < upstream.table.held_calls
-
-        return await self._round(_Held(upstream, visit, able, has_room))
+        return await self._round(_Held(upstream, visit, able, self._asking[upstream]))
 
     async def resume(self, call: Call, notify: Notify) -> Outcome:
         """`call.state` came from `begin`, and is bound to its caller by the seal."""
@@ -94,8 +104,6 @@ class Holding:
     def close(self) -> None:
         for id in list(self._parked):
             self._drop(id)
-        for chore in self._chores:
-            chore.cancel()
 
     async def _go_on(self, held: _Held, answers: Json, notify: Notify) -> Outcome:
         held.visit.call.notify = notify
@@ -112,6 +120,8 @@ class Holding:
         except asyncio.CancelledError:
             held.abandon()
             raise
+        if held.task.cancelled():
+            raise ToolError(_GONE)
         if not held.questions:
             return held.task.result()
         id, undo = secrets.token_urlsafe(16), contextlib.ExitStack()
@@ -125,7 +135,7 @@ class Holding:
         undo.callback(asyncio.get_running_loop().call_later(seconds, self._drop, id).cancel)
         undo.enter_context(self._store.hearing(f"held {id}", hear))
         asked = {key: question for key, (question, _) in held.questions.items()}
-        return NeedsInput(asked, {"held": id}, lambda: self._drop(id))
+        return NeedsInput(asked, {"held": id}, lambda refusal: self._drop(id, refusal))
 
     def _unpark(self, id: str) -> _Held | None:
         held, undo = self._parked.pop(id, (None, None))
@@ -133,9 +143,9 @@ class Holding:
             undo.close()
         return held
 
-    def _drop(self, id: str) -> None:
+    def _drop(self, id: str, refusal: ProtocolError | None = None) -> None:
         if held := self._unpark(id):
-            held.abandon()
+            held.abandon(refusal)
 
     async def _resume_elsewhere(self, id: str, answers: Json, notify: Notify) -> Outcome:
         channel = f"held {secrets.token_urlsafe(16)}"

@@ -6,17 +6,20 @@ passed on only if every call that could have prompted it is the same party's.
 
 import asyncio
 import contextlib
+import hashlib
 import logging
+import os
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 from ferrule.client import opening
 from ferrule.client.connection import Connection
-from ferrule.client.errors import Silence
+from ferrule.client.errors import TransportError
 from ferrule.client.link import Options
 from ferrule.client.targets import Command, Remote
 from ferrule.core.call import Call, Notify
+from ferrule.core.errors import SetupError
 from ferrule.core.limits import Limits
 from ferrule.core.version import VERSION
 from ferrule.gateway import settings
@@ -24,6 +27,9 @@ from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError
 from ferrule.wire.messages import Json
 
 log = logging.getLogger("ferrule")
+
+# The commands by which the gateways above this process started it.
+_ANCESTRY = "_FERRULE_ANCESTRY"
 
 
 @dataclass(slots=True, eq=False)
@@ -60,11 +66,7 @@ class Lane:
         self._askable = 0
 
     async def open(self, table: settings.Upstream, limits: Limits) -> None:
-        target = (
-            Remote(table.url, table.headers)
-            if table.url
-            else Command([str(table.command), *table.args], table.env, table.cwd, sheltered=True)
-        )
+        target = Remote(table.url, table.headers) if table.url else _command(table)
         parts: Json = {"elicitation": {"form": {}, "url": {}}}
         options = Options(
             info={"name": "ferrule", "version": VERSION},
@@ -81,6 +83,10 @@ class Lane:
     @property
     def has_failed(self) -> bool:
         return self.connection.link.transport.failure is not None
+
+    @property
+    def has_askable(self) -> bool:
+        return bool(self._askable)
 
     @property
     def is_haunted(self) -> bool:
@@ -102,13 +108,17 @@ class Lane:
         _note(self._parties, visit.party)
         try:
             yield
-        except (asyncio.CancelledError, Silence):
+        except (asyncio.CancelledError, TransportError):
             _note(self._departed, visit.party)
             raise
         finally:
             del self.visits[id(visit.call)]
             self._askable -= bool(visit.ask)
             self.last_used = time.monotonic()
+
+    def serves(self, party: Hashable) -> None:
+        """Note that a party uses it, other than by a call."""
+        _note(self._parties, party)
 
     async def _ask(self, method: str, params: Json, call: Call | None) -> Json:
         visit = self.visits.get(id(call)) if call else self._only_party()
@@ -143,6 +153,17 @@ class Lane:
             next(reversed(self.visits.values())).call.notify(method, params)
         else:
             log.debug("Upstream %s logged a message that is for no known caller", self._name)
+
+
+def _command(table: settings.Upstream) -> Command:
+    """A host's settings may list the very gateway that serves them."""
+    argv, ancestry = [str(table.command), *table.args], os.environ.get(_ANCESTRY, "")
+    digest = hashlib.sha256(repr((argv, table.cwd)).encode()).hexdigest()[:16]
+    if digest in ancestry:
+        raise SetupError("It is this gateway itself. Remove it from the gateway's servers.")
+    return Command(
+        argv, {**table.env, _ANCESTRY: f"{ancestry} {digest}"}, table.cwd, sheltered=True
+    )
 
 
 def _note(parties: set[Hashable], party: Hashable) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -23,12 +23,28 @@ _PATIENCE_SECONDS = 3
 
 
 # What strict clients demand of an item. They reject a whole list over one that fails.
+class _Annotations(msgspec.Struct):
+    title: str | None = None
+    readOnlyHint: bool | None = None
+    destructiveHint: bool | None = None
+    idempotentHint: bool | None = None
+    openWorldHint: bool | None = None
+    audience: list[Literal["user", "assistant"]] | None = None
+    priority: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+
+
+class _Icon(msgspec.Struct):
+    src: str
+    mimeType: str | None = None
+    sizes: list[str] | None = None
+
+
 class _Item(msgspec.Struct, kw_only=True):
     name: str
     title: str = ""
     description: str = ""
-    annotations: Json = {}
-    icons: list[Json] = []
+    annotations: _Annotations | None = None
+    icons: list[_Icon] = []
     _meta: Json = {}
 
 
@@ -38,13 +54,21 @@ class _Input(msgspec.Struct):
     required: list[str] = []
 
 
+class _Execution(msgspec.Struct):
+    # A tool that runs only as an experimental task of 2025-11-25 could never be called.
+    taskSupport: Literal["optional", "forbidden"] = "forbidden"
+
+
 class _Tool(_Item, kw_only=True):
     inputSchema: _Input
     outputSchema: Json = {}
+    execution: _Execution | None = None
 
 
 class _Argument(msgspec.Struct):
     name: str
+    description: str | None = None
+    required: bool | None = None
 
 
 class _Prompt(_Item, kw_only=True):
@@ -52,8 +76,9 @@ class _Prompt(_Item, kw_only=True):
 
 
 class _Resource(_Item, kw_only=True):
-    uri: str
+    uri: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z][A-Za-z0-9+.-]*:")]
     mimeType: str = ""
+    size: int = 0
 
 
 class _Template(_Item, kw_only=True):

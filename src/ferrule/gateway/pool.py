@@ -16,6 +16,8 @@ log = logging.getLogger("ferrule")
 
 # A quick call is waited for, so that a server which keeps state is not needlessly doubled.
 _TURN_SECONDS = 0.25
+# How long a tool's first call may have the channel to itself, to show whether it asks.
+_TRIAL_SECONDS = 1
 _IDLE_SECONDS = 60
 
 
@@ -35,6 +37,9 @@ class Pool:
         self._open = open
         self._lanes = [first]
         self._has_asked = False
+        # The tools that have run to their end, and the calls that wait for a lane, in order.
+        self._tried: set[str] = set()
+        self._waiting: dict[Visit, None] = {}
         self._freed: asyncio.Future[None] | None = None
         self._growing: asyncio.Task[None] | None = None
 
@@ -43,29 +48,56 @@ class Pool:
         if not self.may_ask:
             return self.first
         began = time.monotonic()
-        while not self.is_spent:
-            self._has_asked |= any(lane.asks_blindly for lane in self._lanes)
-            if self.first.connection.link.transport.streams and not self._has_asked:
-                return self.first  # A question comes on its own call's stream.
-            for lane in self._lanes:
-                if not lane.has_failed and lane.suits(visit, self._has_asked):
+        self._waiting[visit] = None
+        try:
+            while not self.is_spent:
+                waited = time.monotonic() - began
+                if lane := self._choose(visit, waited):
                     return lane
-            waited = time.monotonic() - began
-            if waited > self._table.timeout:
-                raise ToolError(
-                    f"The upstream {self._name} is busy with other users' calls, and did not run "
-                    "this one. Try again, or raise its connections."
-                )
-            if waited >= _TURN_SECONDS and (not self._growing or self._growing.done()):
-                self._growing = asyncio.create_task(self._grow())
-            self._freed = self._freed or asyncio.Future()
-            await asyncio.wait([self._freed], timeout=_TURN_SECONDS)
+                if waited > self._table.timeout:
+                    raise ToolError(
+                        f"The upstream {self._name} is busy with other users' calls, and did not "
+                        "run this one. Try again, or raise its connections."
+                    )
+                is_growing = self._growing and not self._growing.done()
+                if self._has_asked and waited >= _TURN_SECONDS and not is_growing:
+                    self._growing = asyncio.create_task(self._grow())
+                self._freed = self._freed or asyncio.Future()
+                await asyncio.wait([self._freed], timeout=_TURN_SECONDS)
+        finally:
+            del self._waiting[visit]
+            self.release()
         return None
 
-    def release(self) -> None:
+    def release(self, ended: Visit | None = None) -> None:
+        if ended and self.may_ask and len(self._tried) < 10_000:
+            self._tried.add(_subject(ended))
         if self._freed:
             self._freed.set_result(None)
             self._freed = None
+
+    def _choose(self, visit: Visit, waited: float) -> Lane | None:
+        first, most = self.first, self._table.connections
+        self._has_asked |= any(lane.asks_blindly for lane in self._lanes)
+        if not self._has_asked:
+            # Most servers never ask, and over HTTP a question comes on its own call's stream.
+            shares = (
+                first.connection.link.transport.streams
+                or first.suits(visit, False)
+                or waited >= _TRIAL_SECONDS
+                or self._tried.issuperset(map(_subject, (visit, *first.visits.values())))
+            )
+            return first if shares else None
+        # Callers who cannot be asked keep a place, however many questions go unanswered.
+        asking = sum(lane.has_askable for lane in self._lanes)
+        is_full = asking >= max(most - 1, 1) or most == 1
+        if is_full and (visit.ask or most == 1) and next(iter(self._waiting)).party != visit.party:
+            return None  # Whoever has waited longest goes first.
+        for lane in self._lanes:
+            takes_last_place = visit.ask and is_full and most > 1 and not lane.has_askable
+            if not lane.has_failed and not takes_last_place and lane.suits(visit, True):
+                return lane
+        return None
 
     async def trim(self, is_spare: Callable[[Lane], bool] | None = None) -> None:
         def is_stale(lane: Lane) -> bool:
@@ -76,13 +108,19 @@ class Pool:
         self._lanes = [lane for lane in self._lanes if lane not in spare]
         await asyncio.gather(*(lane.connection.close() for lane in spare))
 
-    async def close(self) -> None:
-        self.is_spent = True
-        self.release()
+    async def retire(self) -> None:
+        """Take no more calls, and close each lane when its own have ended, or if cancelled."""
+
+        async def close(lane: Lane) -> None:
+            try:
+                while lane.visits and not lane.has_failed:  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+            finally:
+                await lane.connection.close()
+
         if self._growing:
             self._growing.cancel()
-            await asyncio.wait([self._growing])
-        await asyncio.gather(*(lane.connection.close() for lane in self._lanes))
+        await asyncio.gather(*map(close, self._lanes), return_exceptions=True)
 
     async def _grow(self) -> None:
         await self.trim(lambda lane: lane.has_failed or (self._has_asked and lane.is_haunted))
@@ -96,5 +134,12 @@ class Pool:
                 self._lanes.append(lane)
                 self.release()
         elif len(self._lanes) == 1 and self.first.is_haunted and not self.first.visits:
-            self.is_spent = True  # Only a restart can end what a cancelled call left running.
+            log.warning(
+                "Upstream %s is restarted, since a cancelled call may still ask", self._name
+            )
+            self.is_spent = True
             self.troubled.set()
+
+
+def _subject(visit: Visit) -> str:
+    return f"{visit.call.method} {str(visit.call.params.get('name'))[:128]}"

@@ -14,6 +14,7 @@ from ferrule.core.store import Store
 from ferrule.gateway import settings, tasks
 from ferrule.gateway.forwarding import forward
 from ferrule.gateway.holding import Holding
+from ferrule.gateway.lane import party_of
 from ferrule.gateway.routes import Route, Routes
 from ferrule.gateway.upstream import Upstream
 from ferrule.wire import capabilities, headers, messages
@@ -49,8 +50,12 @@ class Router:
         self._tasks = tasks.Tasks(self.upstreams, self._forward, store, keep_tasks)
         self._listeners = Listeners()
 
-    async def close(self) -> None:
+    def wind_down(self) -> None:
+        """No answer to a question can come any more."""
         self._holding.close()
+
+    async def close(self) -> None:
+        self.wind_down()
         await asyncio.gather(*(upstream.close() for upstream in self.upstreams))
 
     async def started(self, seconds: float = _START_SECONDS) -> None:
@@ -194,9 +199,11 @@ class Router:
             ours = await self._tasks.known(call, ours)
         await self.started(_GREETING_SECONDS)
         async with contextlib.AsyncExitStack() as stack:
-            for uri in uris:
-                if not self._is_local("resource", uri) and (upstream := self.routes.for_uri(uri)):
-                    await stack.enter_async_context(upstream.subscribed(uri))
+            for uri in (one for one in uris if not self._is_local("resource", one)):
+                # It may be on an upstream that has yet to list anything.
+                unknown = [one for one in self.upstreams if not one.discovered]
+                for upstream in [found] if (found := self.routes.for_uri(uri)) else unknown:
+                    await stack.enter_async_context(upstream.subscribed(uri, party_of(call)))
             notify = call.notify
 
             def with_our_tasks(method: str, params: Json) -> None:

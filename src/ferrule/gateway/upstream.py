@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable
 from typing import Literal
 
 from ferrule.client.errors import Silence, TransportError
@@ -55,6 +55,7 @@ class Upstream:
         self._pool: Pool | None = None
         self._wanted: Counter[str] = Counter()
         self._listening: dict[str | None, Listening] = {}
+        self._retiring: set[asyncio.Task[None]] = set()
         self._keeper = asyncio.create_task(self._keep())
 
     @property
@@ -64,6 +65,10 @@ class Upstream:
     async def close(self) -> None:
         self._keeper.cancel()
         await asyncio.wait([self._keeper])
+        await asyncio.sleep(0)  # A task that has not begun would not clean up.
+        for retiring in self._retiring:
+            retiring.cancel()
+        await asyncio.gather(*self._retiring, return_exceptions=True)
 
     async def refresh(self, method: str) -> None:
         if self._pool and self.health == "up":
@@ -80,9 +85,11 @@ class Upstream:
             pool = await self._connected()
             lane = await pool.lane_for(visit)
         visit.call.revision = lane.connection.revision
+        outcome = None
         try:
             with lane.carrying(visit):
-                return await lane.connection.observed(visit.call)
+                outcome = await lane.connection.observed(visit.call)
+            return outcome
         except TransportError as error:
             pool.troubled.set()
             log.warning("Upstream %s failed a call: %r", self.name, str(error))
@@ -93,14 +100,15 @@ class Upstream:
                 "The gateway's log has the details."
             ) from None
         finally:
-            pool.release()
+            pool.release(visit if outcome else None)
 
     @contextlib.asynccontextmanager
-    async def subscribed(self, uri: str) -> AsyncIterator[None]:
+    async def subscribed(self, uri: str, party: Hashable) -> AsyncIterator[None]:
         """However many callers subscribe to a URI, the upstream sees one."""
         self._wanted[uri] += 1
         try:
             if self._pool:
+                self._pool.first.serves(party)
                 await self._listen(self._pool, uri)
             yield
         finally:
@@ -170,9 +178,12 @@ class Upstream:
             self.settled.clear()
             for listing in self.listings.values():
                 listing.reset()
-            while self._listening:
-                await self._listening.popitem()[1].stop()
-            await pool.close()
+            pool.is_spent = True
+            pool.release()
+            self._retiring.add(retiring := asyncio.create_task(pool.retire()))
+            retiring.add_done_callback(self._retiring.discard)
+            listenings, self._listening = self._listening.values(), {}
+            await asyncio.gather(*(one.stop() for one in listenings))
 
     async def _open_lane(self) -> Lane:
         lane = Lane(self.name, self._hear)
@@ -189,8 +200,12 @@ class Upstream:
             self.health = "up"
         except Silence:
             self.health = "silent"  # It may only be busy, and a restart would end its calls.
+        except TransportError as error:
+            if error.status != 429:
+                raise
 
     async def _resubscribe(self, pool: Pool, uri: str) -> None:
+        pool.first.serves(object())
         await self._listen(pool, uri)
         self._updated(self, uri)
 
@@ -213,8 +228,11 @@ class Upstream:
         if is_offered and uri not in self._listening:
             self._listening[uri] = Listening(connection, wanted, self._hear, missed)
         if listening := self._listening.get(uri):
-            with contextlib.suppress(TransportError, ProtocolError, TimeoutError):
-                await asyncio.wait_for(listening.agreed(), _SUBSCRIBE_SECONDS)
+            try:
+                with contextlib.suppress(ProtocolError, TimeoutError):
+                    await asyncio.wait_for(listening.agreed(), _SUBSCRIBE_SECONDS)
+            except TransportError:
+                self._listening.pop(uri, None)  # The next subscriber tries again.
 
     def _hear(self, method: str, params: Json) -> None:
         if method == messages.RESOURCE_UPDATED:

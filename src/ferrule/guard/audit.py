@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ferrule.core import redaction
-from ferrule.core.call import ANONYMOUS, Call, Caller, Handler, NeedsInput, Outcome, Started
+from ferrule.core.call import Call, Caller, Handler, NeedsInput, Outcome, Started
 from ferrule.core.errors import SetupError
 from ferrule.guard import settings
 from ferrule.wire import messages
@@ -27,7 +27,7 @@ _SUBJECTS = {
     "tasks/cancel": ("task_id", "taskId"),
 }
 _LONGEST_TEXT = 1000
-_MOST_ARGUMENT_BYTES = 16 * 1024
+_MOST_ITEMS = 200
 
 
 class Audit:
@@ -47,7 +47,7 @@ class Audit:
         if not (subject := _SUBJECTS.get(call.method)):
             return await next(call)
         entry, began = self._entry(call.caller), time.perf_counter()
-        entry["method"], entry[subject[0]] = call.method, _clipped(call.params.get(subject[1]))
+        entry["method"], entry[subject[0]] = call.method, _bounded(call.params.get(subject[1]))
         if subject[0] in ("tool", "prompt"):
             entry["arguments"] = self._shown(call.params.get("arguments") or {})
         elif isinstance(entry.get("uri"), str):
@@ -69,11 +69,8 @@ class Audit:
             entry["duration_ms"] = round((time.perf_counter() - began) * 1000, 3)
             self._write(entry)
 
-    def turned_away(self, address: str, reason: str) -> None:
-        """Record a request that got no further than its credentials."""
-        self._write(
-            self._entry(ANONYMOUS) | {"address": address, "outcome": "refused", "reason": reason}
-        )
+    def turned_away(self, caller: Caller, reason: str) -> None:
+        self._write(self._entry(caller) | {"outcome": "refused", "reason": reason})
 
     def flush(self) -> None:
         """One appending write, which the system keeps whole among those of other workers."""
@@ -96,8 +93,11 @@ class Audit:
         shown = redaction.value(arguments, self._secrets)
         if len(messages.snapshot(shown)) <= _LONGEST_TEXT:
             return shown
-        data = messages.snapshot(shown := _clipped(shown))
-        return shown if len(data) <= _MOST_ARGUMENT_BYTES else _clipped(data.decode())
+        if not isinstance(shown, dict):
+            return _bounded(shown)
+        # Each by itself, so that a long one cannot push another out.
+        kept = {_clipped(name): _bounded(one) for name, one in list(shown.items())[:_MOST_ITEMS]}
+        return kept | ({"[cut]": len(shown) - len(kept)} if len(kept) < len(shown) else {})
 
     def _write(self, entry: Json) -> None:
         if not self._lines:
@@ -129,11 +129,13 @@ def _ending(outcome: Outcome, refused: bool) -> Json:
     return {"outcome": "error" if result.get("isError") else "ok"}
 
 
-def _clipped(value: Any) -> Any:
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}[cut]"
+
+
+def _bounded(value: Any) -> Any:
+    """A long list or object becomes the beginning of its JSON."""
     if isinstance(value, str):
-        return value if len(value) <= _LONGEST_TEXT else f"{value[:_LONGEST_TEXT]}[cut]"
-    if isinstance(value, dict):
-        return {_clipped(name): _clipped(one) for name, one in list(value.items())[:100]}
-    if isinstance(value, list):
-        return [*map(_clipped, value[:100]), *["[cut]"] * (len(value) > 100)]
-    return value
+        return _clipped(value)
+    data = messages.snapshot(value)
+    return value if len(data) <= _LONGEST_TEXT else _clipped(data.decode())

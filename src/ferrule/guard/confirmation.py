@@ -2,7 +2,6 @@
 
 import pydantic_core
 
-from ferrule.core import redaction
 from ferrule.core.call import Call, NeedsInput, Outcome
 from ferrule.wire import capabilities
 from ferrule.wire.errors import ProtocolError
@@ -15,7 +14,7 @@ _FORM = {
     "properties": {_KEY: {"type": "boolean", "title": "Allow this call"}},
     "required": [_KEY],
 }
-_LONGEST_VALUE = 500
+_LONGEST = 100_000
 
 
 class Confirmation:
@@ -41,10 +40,13 @@ class Confirmation:
         shown = pydantic_core.to_jsonable_python(
             values, serialize_unknown=True, bytes_mode="base64"
         )
-        lines = [
-            f"{_shown(name)}: {_shown(one)}" for name, one in sorted(redaction.value(shown).items())
-        ]
-        message = "\n".join([f"Run {self._tool}?", *lines])
+        # As JSON, so that an argument cannot pass for a line of the question.
+        lines = [encode({name: shown[name]}).decode()[1:-1] for name in sorted(shown)]
+        if len(message := "\n".join([f"Run {self._tool}?", *lines])) > _LONGEST:
+            return (
+                f"{self._tool} needs the user's confirmation, and its arguments are too long to "
+                f"show. Send under {_LONGEST} characters."
+            )
         params = {"mode": "form", "message": message, "requestedSchema": _FORM}
         question = {"method": "elicitation/create", "params": params}
         try:
@@ -60,10 +62,3 @@ class Confirmation:
         if self._is_given and isinstance(outcome, NeedsInput):
             outcome.state = {"confirmed": outcome.state}
         return outcome
-
-
-def _shown(value: object) -> str:
-    """As JSON, so that an argument cannot pass for a line of the question."""
-    text = encode(value).decode()
-    more = len(text) - _LONGEST_VALUE
-    return f"{text[:_LONGEST_VALUE]}... and {more} more characters" if more > 0 else text

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 from ferrule.core.call import Caller, Kind
 from ferrule.guard import settings
@@ -23,6 +24,21 @@ class _Role:
             tool: {name: Check(rule, tenant) for name, rule in rules.items()}
             for tool, rules in role.arguments.items()
         }
+
+
+class _View(NamedTuple):
+    of_files: list[Check]
+    of_folders: list[Check]
+    uris: Patterns | None
+
+    def shows(self, path: str, is_folder: bool, scheme: str) -> bool:
+        if is_folder:
+            return all(check.leads_to(path) for check in (*self.of_files, *self.of_folders))
+        return (
+            all(check.passes(path) for check in self.of_files)
+            and all(check.passes(path.rpartition("/")[0] or ".") for check in self.of_folders)
+            and (not self.uris or self.uris.fit(scheme + path))
+        )
 
 
 class Grant:
@@ -56,29 +72,21 @@ class Grant:
         A role's rule on the `path` of one of these tools confines it in every way to the files.
         For resources, `name` is what comes before a path in its URI.
         """
-        views = []
+        sure, conditional = list[_View](), list[_View]()
         for role in self._roles:
-            of_files, of_folders = (
-                [check for tool in tools if (check := role.arguments.get(tool, {}).get("path"))]
-                for tools in (takes_file, takes_folder)
-            )
             if kind == "resource" or role.allows[kind](name):
-                uris = role.resources if kind == "resource" else None
-                if not (of_files or of_folders or uris):
-                    return None
-                views.append((of_files, of_folders, uris))
-
-        def shows(path: str, is_folder: bool) -> bool:
-            return any(
-                all(check.leads_to(path) for check in (*of_files, *of_folders))
-                if is_folder
-                else all(check.passes(path) for check in of_files)
-                and all(check.passes(path.rpartition("/")[0] or ".") for check in of_folders)
-                and (not uris or uris.fit(name + path))
-                for of_files, of_folders, uris in views
-            )
-
-        return shows
+                of_files, of_folders = (
+                    [check for tool in tools if (check := role.arguments.get(tool, {}).get("path"))]
+                    for tools in (takes_file, takes_folder)
+                )
+                view = _View(of_files, of_folders, role.resources if kind == "resource" else None)
+                # A role with rules on other arguments may not be the one that allowed this call.
+                depends = kind == "tool" and role.arguments.get(name, {}).keys() - {"path"}
+                (conditional if depends else sure).append(view)
+        if not all(map(any, sure)):
+            return None
+        views, enough = (conditional, all) if conditional and not sure else (sure, any)
+        return lambda path, is_folder: enough(one.shows(path, is_folder, name) for one in views)
 
 
 def broken_rule(alternatives: list[Checks], values: Json) -> str | None:

@@ -24,6 +24,7 @@ log = logging.getLogger("ferrule")
 # Asymmetric only: with any other, whoever can read the keys could sign.
 _ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _ALGORITHMS += ["EdDSA", "Ed25519"]
+_TYPES = ("jwt", "at+jwt", "jose")
 _LEEWAY_SECONDS = 30
 _FRESH_SECONDS = 300
 # How long old keys stand in while the issuer cannot be reached.
@@ -39,15 +40,18 @@ class Issuer:
         self._keys: list[Any] = []
         self._fetched = self._tried = -math.inf
         self._fetching: asyncio.Task[None] | None = None
+        self._has_failed = False
         self._checked: dict[bytes, Identified] = {}
         self._registry = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+        self._registry.max_header_length = 16 * 1024  # It may hold a chain of certificates.
 
     async def identify(self, token: bytes, digest: bytes) -> Identified:
         if (age := time.monotonic() - self._fetched) > _FRESH_SECONDS:
             fetching = self._refresh()
             if age > _STALE_SECONDS:
                 await asyncio.shield(fetching)
-                self._require_keys(_STALE_SECONDS)
+                if time.monotonic() - self._fetched > _STALE_SECONDS:
+                    raise _no_keys()
         found = self._checked.get(digest)
         if not found:
             found = self._checked[digest] = self._caller(await self._claims(token))
@@ -64,11 +68,18 @@ class Issuer:
             claims = msgspec.json.decode(signed.payload, type=Json)
         except (errors.JoseError, ValueError, TypeError, AttributeError, RecursionError):
             raise _invalid("is neither a known token nor a JWT") from None
+        if (
+            str(signed.protected.get("typ", "jwt")).lower().removeprefix("application/")
+            not in _TYPES
+        ):
+            raise _invalid("is not an access token")
         if claims.get("iss") != self._settings.issuer:
             raise _invalid(f"was not issued by {self._settings.issuer}")
         if not self._is_signed(signed, kid):
             await asyncio.shield(self._refresh())  # The issuer may have a new key.
             if not self._is_signed(signed, kid):
+                if self._has_failed and not any(key.kid == kid for key in self._keys):
+                    raise _no_keys()
                 raise _invalid("is not signed by a key of its issuer")
         return claims
 
@@ -109,10 +120,6 @@ class Issuer:
         roles = (*settings.roles, *_words(_claim(claims, settings.roles_claim)))
         return Identified(Caller(name, roles, tenant), min(expires, 1e11))
 
-    def _require_keys(self, seconds: float) -> None:
-        if time.monotonic() - self._fetched > seconds:
-            raise Unidentified(503, None, "The issuer's keys cannot be fetched. Try again shortly.")
-
     def _refresh(self) -> asyncio.Task[None]:
         """One fetch at a time and not too often, whatever tokens come."""
         now, running = time.monotonic(), self._fetching
@@ -128,13 +135,14 @@ class Issuer:
                 listed = (await _get(self._settings.jwks_url or await self._discover()))["keys"]
             keys = [key for one in listed if (key := _imported(one))]
         except (aiohttp.ClientError, OSError, ValueError, LookupError, TypeError) as error:
+            self._has_failed = True
             log.error(
                 "Cannot fetch the keys of %s: %s. Check issuer and jwks_url under [auth.jwt].",
                 self._settings.issuer,
                 str(error) or type(error).__name__,
             )
         else:
-            self._keys, self._fetched = keys, time.monotonic()
+            self._keys, self._fetched, self._has_failed = keys, time.monotonic(), False
             self._checked.clear()
 
     async def _discover(self) -> str:
@@ -156,6 +164,8 @@ async def _get(url: str) -> Json:
         body = b""
         while response.status == 200 and len(body) < _MOST_BYTES and not response.content.at_eof():
             body += await response.content.readany()
+    if response.status >= 500:
+        raise OSError(f"it answers HTTP {response.status}")
     if not body:
         raise ValueError(f"it answers HTTP {response.status} with no document")
     return msgspec.json.decode(body, type=Json)
@@ -187,3 +197,7 @@ def _words(value: Any) -> list[str]:
 
 def _invalid(problem: str) -> Unidentified:
     return Unidentified(401, "invalid_token", f"The token {problem}.")
+
+
+def _no_keys() -> Unidentified:
+    return Unidentified(503, None, "The issuer's keys cannot be fetched. Try again shortly.")

@@ -1,10 +1,13 @@
 """Middleware that hides and refuses what a caller may not use."""
 
 import inspect
+import itertools
 import math
+import re
 from collections.abc import Callable, Iterable
+from urllib.parse import unquote
 
-from ferrule.core.call import Call, Caller, Finished, Handler, Kind, Outcome, Predicate
+from ferrule.core.call import Call, Caller, Finished, Handler, Kind, Outcome, Predicate, TurnedAway
 from ferrule.core.errors import not_found, tool_error, unknown
 from ferrule.core.store import Store
 from ferrule.guard.confirmation import Confirmation
@@ -31,6 +34,7 @@ class Policy:
         subscriptions: int,
         store: Store,
         is_private: bool,
+        turned_away: TurnedAway,
     ) -> None:
         self._grant = grant
         self._predicates = predicates
@@ -38,6 +42,7 @@ class Policy:
         self._most_subscriptions = subscriptions
         self._rates = Rates(store)
         self._is_private = is_private
+        self._turned_away = turned_away
 
     async def __call__(self, call: Call, next: Handler) -> Outcome:
         grant, method = self._grant(call.caller), call.method
@@ -48,7 +53,7 @@ class Policy:
         elif method == "resources/read":
             await self._require(call, grant, "resource", messages.field(call.params, "uri", str))
         elif method == "completion/complete":
-            await self._require_reference(call, grant)
+            return await self._complete(call, grant, next)
         elif method == messages.LISTEN:
             await self._narrow_subscriptions(call, grant)
         if method in messages.WORKING and (wait := await self._wait(call, grant)):
@@ -70,14 +75,14 @@ class Policy:
 
     async def _call_tool(self, call: Call, grant: Grant, next: Handler) -> Outcome:
         name = messages.field(call.params, "name", str)
-        if name in messages.TASK_TOOLS and await self._may_start_tasks(call.caller, grant):
-            return await next(call)  # They reach only the caller's own tasks.
         alternatives = grant.checks(name)
-        if not alternatives or (
+        if name in messages.TASK_TOOLS and await self._may_start_tasks(call.caller, grant):
+            alternatives = alternatives or [{}]  # They reach only the caller's own tasks.
+        elif not alternatives or (
             self._predicates and not await self._agree(call.caller, "tool", name)
         ):
             raise _hidden(call, grant, unknown("tool", name))
-        if grant.rate and (wait := await self._wait(call, grant)):
+        elif grant.rate and (wait := await self._wait(call, grant)):
             return _refusal(call, _slow_down(wait))
         confirmation = Confirmation(call, name) if grant.confirm.fit(name) else None
 
@@ -110,7 +115,9 @@ class Policy:
         return False
 
     async def _agree(self, caller: Caller, kind: Kind, name: str) -> bool:
-        for predicate in self._predicates:
+        # A URI may be served under its decoded form, so that must pass too.
+        names = {name, unquote(name)} if kind == "resource" else [name]
+        for predicate, name in itertools.product(self._predicates, names):
             verdict = predicate(caller, kind, name)
             if not (await verdict if inspect.isawaitable(verdict) else verdict):
                 return False
@@ -125,22 +132,39 @@ class Policy:
                 call, grant, not_found(name) if kind == "resource" else unknown(kind, name)
             )
 
-    async def _require_reference(self, call: Call, grant: Grant) -> None:
+    async def _complete(self, call: Call, grant: Grant, next: Handler) -> Outcome:
         reference = messages.field(call.params, "ref", dict)
         if reference.get("type") == "ref/prompt":
             await self._require(call, grant, "prompt", messages.field(reference, "name", str))
-        else:
-            uri = messages.field(reference, "uri", str)
-            if not await self._shows(call.caller, grant, "resource", uri):
-                raise _hidden(call, grant, unknown("resource template", uri))
+            return await next(call)
+        template = messages.field(reference, "uri", str)
+        known = messages.field(
+            messages.field(call.params, "context", dict, {}), "arguments", dict, {}
+        )
+        if not await self._shows(call.caller, grant, "resource", template):
+            raise _hidden(call, grant, unknown("resource template", template))
+        if not isinstance(outcome := await next(call), Finished):
+            return outcome
+        # Only suggestions that could lead to a URI which this caller may read.
+        name, found = str(call.params["argument"].get("name")), outcome.result["completion"]
+        values = [
+            value
+            for value in found["values"]
+            if await self._shows(
+                call.caller, grant, "resource", _filled(template, known | {name: value})
+            )
+        ]
+        return (
+            outcome if values == found["values"] else Finished({"completion": {"values": values}})
+        )
 
     async def _narrow_subscriptions(self, call: Call, grant: Grant) -> None:
         wanted = messages.field(call.params, "notifications", dict)
-        wanted["resourceSubscriptions"] = [
-            uri
-            for uri in messages.strings(wanted, "resourceSubscriptions", self._most_subscriptions)
-            if await self._may_use(call, grant, "resource", uri)
-        ]
+        asked = messages.strings(wanted, "resourceSubscriptions", self._most_subscriptions)
+        allowed = [uri for uri in asked if await self._may_use(call, grant, "resource", uri)]
+        if len(allowed) < len(asked):
+            self._turned_away(call.caller, "A subscription to a resource is not allowed.")
+        wanted["resourceSubscriptions"] = allowed
 
     async def _wait(self, call: Call, grant: Grant) -> int:
         return math.ceil(await self._rates.take(call.caller, *grant.rate)) if grant.rate else 0
@@ -159,3 +183,7 @@ def _refusal(call: Call, text: str) -> Finished:
 
 def _slow_down(seconds: int) -> str:
     return f"This caller has reached its rate limit. Try again in {seconds} s."
+
+
+def _filled(template: str, values: Json) -> str:
+    return re.sub(r"\{\+?(\w+)\*?\}", lambda found: str(values.get(found[1], found[0])), template)

@@ -91,6 +91,8 @@ class Rule(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         if all(value is None for value in msgspec.structs.astuple(self)):
             raise ValueError("a rule needs one_of, pattern, min, max or under")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing could pass")
         try:
             re.compile(self.pattern or "")
         except re.error as error:

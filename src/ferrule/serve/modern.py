@@ -104,11 +104,9 @@ async def _resume(service: Service, call: Call) -> int:
         return 0
     opened = (await service.sealer()).open(token, _binding(call.caller, call.method, params))
     if opened is None:
-        raise ProtocolError(
-            INVALID_PARAMS,
-            "The requestState has expired, was changed, or belongs to another request or caller. "
-            "Start the call again without it.",
-        )
+        why = "The requestState has expired, was changed, or belongs to another request or caller."
+        service.turned_away(call.caller, why)
+        raise ProtocolError(INVALID_PARAMS, f"{why} Start the call again without it.")
     rounds, call.state = opened
     return int(rounds)
 

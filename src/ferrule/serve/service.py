@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from ferrule.core.call import ANONYMOUS, Call, Finished, Handler, NeedsInput, Outcome
+from ferrule.core.call import ANONYMOUS, Call, Finished, Handler, NeedsInput, Outcome, TurnedAway
 from ferrule.core.errors import report_crash
 from ferrule.core.limits import Limits
 from ferrule.core.sealing import Sealer
@@ -35,10 +35,10 @@ class Service:
         self.limits = limits
         self.wind_down = wind_down
         self.draining = False
-        # What the assembly may add: whom a request without headers is from, a record of those
-        # with bad credentials, and each upstream's health.
+        # What the assembly may add: whom a request without headers is from, the record of
+        # refusals, and each upstream's health.
         self.local_caller = ANONYMOUS
-        self.turned_away: Callable[[str, str], None] | None = None
+        self.turned_away: TurnedAway = lambda caller, reason: None
         self.health: Callable[[], dict[str, str]] = dict
         self._sealer = Sealer(secret) if secret else None
         self._calls: set[Exchange] = set()

@@ -66,7 +66,12 @@ class Function:
             self._validate = validation.by_schema(schema)
             self.schema, self._names = schema, frozenset(parameters)
             self._check_fit(parameters)
-        self._parameters = parameters
+        # A function with a schema of its own applies its defaults by itself.
+        own = {n: one.default for n, one in parameters.items() if one.default is not one.empty}
+        self._defaults = {} if schema is None else schema_defaults(schema) | own
+        listed = self.schema.get("properties", {})
+        is_aliased = schema is None and len(listed) == len(parameters)
+        self._aliases = dict(zip(parameters, listed, strict=True)) if is_aliased else {}
         kinds = {n: types_of(one) for n, one in self.schema.get("properties", {}).items()}
         self._containers = [
             n for n, k in kinds.items() if k & {"array", "object"} and "string" not in k
@@ -89,11 +94,8 @@ class Function:
         return keywords
 
     def as_seen(self, keywords: Json) -> Json:
-        """The keywords, with the defaults that a tool with its own schema applies by itself."""
-        own = {
-            n: one.default for n, one in self._parameters.items() if one.default is not one.empty
-        }
-        return schema_defaults(self.schema) | own | keywords
+        """The arguments as the function will have them, under the names in its schema."""
+        return self._defaults | {self._aliases.get(n, n): one for n, one in keywords.items()}
 
     async def run(self, keywords: Json, call: Call, runtime: Runtime) -> Any:
         """What the function returns, or NeedsInput."""

@@ -68,7 +68,7 @@ def _tool(tool: Json, revision: Legacy) -> Json:
 def _tool_result(value: Json, revision: Legacy) -> Json:
     if type(value.get("structuredContent", value)) is not dict:
         value = {**value, "structuredContent": {"result": value["structuredContent"]}}
-    if revision.lacks_content and "content" in value:
+    if revision.lacks_content and type(value.get("content")) is list:
         value = {**value, "content": [_block(block, revision) for block in value["content"]]}
     return fields(value, revision)
 
@@ -83,11 +83,11 @@ def _messages(messages: list[Json], revision: Legacy) -> list[Json]:
 
 
 def _block(block: Json, revision: Legacy) -> Json:
-    if block["type"] not in revision.lacks_content:
+    if type(block) is not dict or str(block.get("type")) not in revision.lacks_content:
         return block
     if block["type"] == "resource_link":
-        return {"type": "text", "text": f"{block['name']}: {block['uri']}"}
-    text = f"[{block['mimeType']} left out: protocol {revision.name} cannot carry it]"
+        return {"type": "text", "text": f"{block.get('name')}: {block.get('uri')}"}
+    text = f"[{block.get('mimeType')} left out: protocol {revision.name} cannot carry it]"
     return {"type": "text", "text": text}
 
 

@@ -1,8 +1,8 @@
 """Challenges, and the protected-resource metadata that they point to."""
 
-from collections.abc import Callable
 from urllib.parse import urlsplit
 
+from ferrule.core.call import ANONYMOUS, TurnedAway
 from ferrule.guard.identity import Identity, Unidentified
 from ferrule.serve.http.reply import Refusal, Reply, Scope
 from ferrule.wire import messages
@@ -12,9 +12,7 @@ _WELL_KNOWN = "/.well-known/oauth-protected-resource"
 
 
 class Credentials:
-    def __init__(
-        self, identity: Identity, path: str, turned_away: Callable[[str, str], None] | None
-    ) -> None:
+    def __init__(self, identity: Identity, path: str, turned_away: TurnedAway) -> None:
         self._identity = identity
         self._turned_away = turned_away
         self._challenge = ['realm="mcp"']
@@ -49,8 +47,7 @@ class Credentials:
         try:
             reply.caller, reply.expires = await self._identity.identify(reply.headers, address)
         except Unidentified as error:
-            if self._turned_away:
-                self._turned_away(address, str(error))
+            self._turned_away(ANONYMOUS, f"From {address}: {error}")
             if error.status != 503:
                 fields = [f'error="{error.error}"'] * bool(error.error) + self._challenge
                 reply.extra_headers = [

@@ -27,6 +27,12 @@ _STATUSES = {
     errors.UNSUPPORTED_VERSION: 400,
     errors.UNAVAILABLE: 503,
 }
+# A foreign Origin or Host, and a session that is not this caller's.
+_TURNED_AWAY = {
+    (403, errors.INVALID_REQUEST),
+    (421, errors.INVALID_REQUEST),
+    (404, errors.NO_SESSION),
+}
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,8 @@ class Endpoint:
                 return await reply.finish(None, 202)  # No modern notification has an effect here.
             await self._legacy.post(reply, message)
         except ProtocolError as error:
+            if isinstance(error, Refusal) and (error.status, error.code) in _TURNED_AWAY:
+                self._service.turned_away(reply.caller, error.message)
             await _refuse(reply, id, error)
 
     async def _modern(self, reply: Reply, request: Request) -> None:

@@ -74,9 +74,11 @@ async def serve(
                     key: await _ask(service, session, exchange, question)
                     for key, question in asked.requests.items()
                 }
-            except BaseException:
+            except BaseException as error:
                 if isinstance(outcome, NeedsInput) and outcome._abandon:
-                    outcome._abandon()
+                    outcome._abandon(
+                        cause if isinstance(cause := error.__cause__, ProtocolError) else None
+                    )
                 raise
     except ProtocolError as error:
         if error.code != MISSING_CAPABILITY:
@@ -142,5 +144,5 @@ async def _ask(service: Service, session: Session, exchange: Exchange, question:
     finally:
         session.questions.pop(id, None)
     if isinstance(answer, ProtocolError):
-        raise _Unanswered(f"The client could not answer {method}: {answer.message}")
+        raise _Unanswered(f"The client could not answer {method}: {answer.message}") from answer
     return answer

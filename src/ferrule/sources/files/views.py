@@ -12,8 +12,8 @@ from ferrule.sources.settings import Files
 
 SCHEME = "files:///"
 
-_TAKE_A_FILE = ("read_markdown", "count_words", "outline")
-_TAKE_A_FOLDER = ("list_dir", "search")
+TAKE_A_FILE = ("read_markdown", "count_words", "outline")
+TAKE_A_FOLDER = ("list_dir", "search")
 
 
 class Views:
@@ -40,5 +40,5 @@ class Views:
             if not tenant or not os.path.isdir(root := root.replace(TENANT, tenant)):
                 raise ToolError("There is no folder for this caller's tenant.")
         grant = self._grant and self._grant(caller)
-        shows = grant.confinement(kind, name, _TAKE_A_FILE, _TAKE_A_FOLDER) if grant else None
+        shows = grant.confinement(kind, name, TAKE_A_FILE, TAKE_A_FOLDER) if grant else None
         return Tree(self._settings, root, shows)
