@@ -151,8 +151,9 @@ def test_the_policy_covers_upstreams(gateway, url, tmp_path):
     assert "error" in peer.request("tools/call", tool("up_add", a=1, b=1))
     assert "error" in peer.request("resources/read", {"uri": "notes://today"})
     assert not peer.call("up_echo", text="a").get("isError")
-    for more in ({"times": 3}, {"times": "3"}, {"TIMES": 3}):
-        assert "times" in text(peer.call("up_echo", text="a", **more))
+    for more in ({"times": 3}, {"times": "3"}):
+        assert "times must" in text(peer.call("up_echo", text="a", **more))
+    assert "given twice" in text(peer.call("up_echo", text="a", TIMES=3))
     misspelt = f"{policy.replace('times', 'time')}\nupstreams.up.url = '{url}'"
     assert "Did you mean 'times'?" in refusal(configured(tmp_path, misspelt))
 

@@ -27,6 +27,15 @@ _is_secret = functools.lru_cache(maxsize=1024)(_SECRET.search)
 
 def value(data: Any, also: Container[str] = ()) -> Any:
     """A copy of a JSON value without what is stored under a secret's name, or one in `also`."""
+    if isinstance(data, dict):
+        shown = dict(data)
+        for name, item in data.items():
+            is_secret = _is_secret(name[-200:]) or (also and name.casefold() in also)
+            if is_secret and not _is_schema(item):
+                shown[name] = HIDDEN
+            elif type(item) in (dict, list, str):
+                shown[name] = value(item, also)
+        return shown
     if isinstance(data, list):
         return [value(item, also) for item in data]
     if isinstance(data, str) and data.lstrip().startswith(("{", "[")):
@@ -34,14 +43,7 @@ def value(data: Any, also: Container[str] = ()) -> Any:
         with contextlib.suppress(ValueError, RecursionError):
             if (hidden := value(inner := msgspec.json.decode(data), also)) != inner:
                 return msgspec.json.encode(hidden).decode()
-    if not isinstance(data, dict):
-        return data
-    return {
-        name: HIDDEN
-        if (_is_secret(name[-200:]) or (also and name.casefold() in also)) and not _is_schema(item)
-        else value(item, also)
-        for name, item in data.items()
-    }
+    return data
 
 
 def _is_schema(item: Any) -> bool:

@@ -115,6 +115,9 @@ class Router:
         if call._admit:
             # The defaults are sent, so that the upstream runs with what the rules have seen.
             changes["arguments"] = schema_defaults(route.listing["inputSchema"]) | arguments
+            if len(set(map(str.casefold, changes["arguments"]))) < len(changes["arguments"]):
+                call._refused = True  # Some servers read keys in any letter case.
+                raise ToolError("An argument is given twice, in different letter cases.")
             if obstacle := call._admit(changes["arguments"]):
                 return obstacle
         outcome = await self._forward(route.upstream, call, changes)

@@ -46,12 +46,13 @@ class Audit:
     async def __call__(self, call: Call, next: Handler) -> Outcome:
         if not (subject := _SUBJECTS.get(call.method)):
             return await next(call)
-        entry, began = self._entry(call.caller), time.perf_counter()
-        entry["method"], entry[subject[0]] = call.method, _bounded(call.params.get(subject[1]))
-        if subject[0] in ("tool", "prompt"):
-            entry["arguments"] = self._shown(call.params.get("arguments") or {})
-        elif isinstance(entry.get("uri"), str):
-            entry["uri"] = redaction.url(entry["uri"])
+        (label, key), params, began = subject, call.params, time.perf_counter()
+        entry = self._entry(call.caller)
+        entry["method"], entry[label] = call.method, _bounded(params.get(key))
+        if key == "name":
+            entry["arguments"] = self._shown(params.get("arguments") or {})
+        elif key == "uri":
+            entry["uri"] = redaction.url(str(entry["uri"]))
         entry["outcome"] = "error"
         try:
             outcome = await next(call)
@@ -66,7 +67,7 @@ class Audit:
             entry["outcome"] = "cancelled"
             raise
         finally:
-            entry["duration_ms"] = round((time.perf_counter() - began) * 1000, 3)
+            entry["duration_ms"] = int((time.perf_counter() - began) * 1e6) / 1000
             self._write(entry)
 
     def turned_away(self, caller: Caller, reason: str) -> None:

@@ -12,6 +12,12 @@ from ferrule.wire.messages import Json
 Checks = dict[str, Check]
 
 
+class Terms(NamedTuple):
+    # The rules of each role that allows a tool.
+    alternatives: list[Checks]
+    needs_confirmation: bool
+
+
 class _Role:
     def __init__(self, role: settings.Role, tenant: str | None) -> None:
         self.resources = Patterns(role.resources, tenant)
@@ -49,7 +55,8 @@ class Grant:
     ) -> None:
         self.is_empty = not roles
         self._roles = [_Role(role, tenant) for role in roles]
-        self.confirm = Patterns([name for one in (policy, *roles) for name in one.confirm], tenant)
+        self.terms = functools.lru_cache(maxsize=256)(self._terms)
+        self._confirm = Patterns([name for one in (policy, *roles) for name in one.confirm], tenant)
         rates = [settings.parse_rate(role.rate) for role in roles if role.rate]
         usual = settings.parse_rate(policy.rate) if policy.rate else None
         self.rate = max(rates, key=lambda rate: rate[0] / rate[1], default=usual)
@@ -60,9 +67,11 @@ class Grant:
     def shows_template(self, template: str) -> bool:
         return any(role.resources.may_fit(template) for role in self._roles)
 
-    def checks(self, tool: str) -> list[Checks]:
-        """The rules of each role that allows a tool."""
-        return [role.arguments.get(tool, {}) for role in self._roles if role.allows["tool"](tool)]
+    def _terms(self, tool: str) -> Terms:
+        alternatives = [
+            role.arguments.get(tool, {}) for role in self._roles if role.allows["tool"](tool)
+        ]
+        return Terms(alternatives, self._confirm.fit(tool))
 
     def confinement(
         self, kind: Kind, name: str, takes_file: Collection[str], takes_folder: Collection[str]
@@ -92,15 +101,13 @@ class Grant:
 def broken_rule(alternatives: list[Checks], values: Json) -> str | None:
     """None if the arguments satisfy all the rules of one role."""
     problem = None
-    for name in {name for checks in alternatives for name in checks}:
-        # Some upstreams read keys in any letter case.
-        if any(other != name and other.casefold() == name.casefold() for other in values):
-            return f"{name} is given twice, in different letter cases."
     for checks in alternatives:
-        broken = [name for name in checks if not checks[name].passes(values.get(name))]
-        if not broken:
+        for name, check in checks.items():
+            if not check.passes(values.get(name)):
+                problem = problem or f"For this caller, {name} must {check}."
+                break
+        else:
             return None
-        problem = problem or f"For this caller, {broken[0]} must {checks[broken[0]]}."
     return problem
 
 

@@ -1,7 +1,6 @@
 """Telling who sent an HTTP request."""
 
 import functools
-import hashlib
 import ipaddress
 import logging
 import math
@@ -38,9 +37,9 @@ def caller_for(member: Member | None, name: str | None = None) -> Caller:
 class Identity:
     def __init__(self, auth: Auth) -> None:
         self.settings = auth
-        # By digest, so that the time a look-up takes says nothing about a token.
+        # A dict compares keys only once their randomly keyed hashes agree, so timing tells nothing.
         self._tokens = {
-            hashlib.sha256(one.token.encode()).digest(): Identified(caller_for(one, name))
+            one.token.encode(): Identified(caller_for(one, name))
             for name, one in auth.tokens.items()
         }
         for name in (name for name, one in auth.tokens.items() if len(one.token) < 16):
@@ -57,12 +56,10 @@ class Identity:
             return Identified(caller)
         scheme, _, token = headers.get(b"authorization", b"").strip().partition(b" ")
         if scheme.lower() == b"bearer" and (self._tokens or self._issuer):
-            token = token.strip()
-            digest = hashlib.sha256(token).digest()
-            if known := self._tokens.get(digest):
+            if known := self._tokens.get(token := token.strip()):
                 return known
             if self._issuer:
-                return await self._issuer.identify(token, digest)
+                return await self._issuer.identify(token)
             raise Unidentified(401, "invalid_token", "The token is not known. Check its value.")
         if self.settings.anonymous is not None:
             return Identified(caller_for(self.settings.anonymous))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import logging
 import math
 import time
@@ -45,14 +46,14 @@ class Issuer:
         self._registry = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
         self._registry.max_header_length = 16 * 1024  # It may hold a chain of certificates.
 
-    async def identify(self, token: bytes, digest: bytes) -> Identified:
+    async def identify(self, token: bytes) -> Identified:
         if (age := time.monotonic() - self._fetched) > _FRESH_SECONDS:
             fetching = self._refresh()
             if age > _STALE_SECONDS:
                 await asyncio.shield(fetching)
                 if time.monotonic() - self._fetched > _STALE_SECONDS:
                     raise _no_keys()
-        found = self._checked.get(digest)
+        found = self._checked.get(digest := hashlib.sha256(token).digest())
         if not found:
             found = self._checked[digest] = self._caller(await self._claims(token))
             if len(self._checked) > _MOST_REMEMBERED:

@@ -4,7 +4,7 @@ import inspect
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from urllib.parse import unquote
 
 from ferrule.core.call import Call, Caller, Finished, Handler, Kind, Outcome, Predicate, TurnedAway
@@ -44,10 +44,12 @@ class Policy:
         self._is_private = is_private
         self._turned_away = turned_away
 
-    async def __call__(self, call: Call, next: Handler) -> Outcome:
-        grant, method = self._grant(call.caller), call.method
-        if method == "tools/call":
-            return await self._call_tool(call, grant, next)
+    def __call__(self, call: Call, next: Handler) -> Awaitable[Outcome]:
+        serve = self._call_tool if call.method == "tools/call" else self._other
+        return serve(call, self._grant(call.caller), next)
+
+    async def _other(self, call: Call, grant: Grant, next: Handler) -> Outcome:
+        method = call.method
         if method == "prompts/get":
             await self._require(call, grant, "prompt", messages.field(call.params, "name", str))
         elif method == "resources/read":
@@ -75,7 +77,7 @@ class Policy:
 
     async def _call_tool(self, call: Call, grant: Grant, next: Handler) -> Outcome:
         name = messages.field(call.params, "name", str)
-        alternatives = grant.checks(name)
+        alternatives, needs_confirmation = grant.terms(name[:200])
         if name in messages.TASK_TOOLS and await self._may_start_tasks(call.caller, grant):
             alternatives = alternatives or [{}]  # They reach only the caller's own tasks.
         elif not alternatives or (
@@ -84,7 +86,7 @@ class Policy:
             raise _hidden(call, grant, unknown("tool", name))
         elif grant.rate and (wait := await self._wait(call, grant)):
             return _refusal(call, _slow_down(wait))
-        confirmation = Confirmation(call, name) if grant.confirm.fit(name) else None
+        confirmation = Confirmation(call, name) if needs_confirmation else None
 
         def admit(values: Json) -> Outcome | None:
             obstacle = broken_rule(alternatives, values) or (

@@ -1,6 +1,5 @@
 """Names, URIs and arguments, compared with what a role allows to one tenant."""
 
-import enum
 import re
 from collections.abc import Iterable
 from decimal import Decimal
@@ -14,6 +13,7 @@ from ferrule.guard.settings import Rule
 from ferrule.wire.messages import encode
 
 _LONGEST = 8192
+_SCALARS = frozenset({str, int, float, bool})
 # Ways for a URI to fit a pattern and still mean another place to whoever serves it.
 _DEVIOUS = re.compile(r"(^|[/\\])\.\.($|[/\\?#;])|[\0-\x1f]")
 
@@ -77,6 +77,8 @@ class Check:
 
         self._rule = rule
         self._choices = filled(rule.one_of)
+        # To Python, though not to JSON, true is 1.
+        self._allowed = {(type(one) is bool, one) for one in self._choices or ()}
         self._under = filled(rule.under)
         self._folders = self._under and [_parts(one) for one in self._under]
         self._pattern = None
@@ -87,23 +89,25 @@ class Check:
 
     def passes(self, value: Any) -> bool:
         """A list passes if it has items and they all do."""
-        if isinstance(value, list | tuple | set | frozenset):
-            return bool(value) and all(map(self.passes, value))
-        rule, value = self._rule, _plain(value)
-        is_number, is_text = type(value) in (int, float, Decimal), type(value) is str
-        if self._choices is not None and not any(_same(one, value) for one in self._choices):
+        if type(value) not in _SCALARS:
+            if isinstance(value, list | tuple | set | frozenset):
+                return bool(value) and all(map(self.passes, value))
+            if type(value := _plain(value)) not in _SCALARS:
+                return False
+        kind, rule = type(value), self._rule
+        if self._choices is not None and (kind is bool, value) not in self._allowed:
             return False
         if self._pattern and not (
-            (is_text or type(value) is int)
-            and len(str(value)) <= _LONGEST
-            and self._pattern.fullmatch(str(value))
+            kind in (str, int)
+            and len(text := str(value)) <= _LONGEST
+            and self._pattern.fullmatch(text)
         ):
             return False
-        if rule.min is not None and not (is_number and value >= _like(rule.min, value)):
+        if rule.min is not None and (kind in (str, bool) or not value >= rule.min):
             return False
-        if rule.max is not None and not (is_number and value <= _like(rule.max, value)):
+        if rule.max is not None and (kind in (str, bool) or not value <= rule.max):
             return False
-        return self._folders is None or (is_text and self._is_under(value))
+        return self._folders is None or (kind is str and self._is_under(value))
 
     def leads_to(self, folder: str) -> bool:
         """Whether a folder is within the `under` folders, or on the way to one."""
@@ -142,20 +146,7 @@ def _is_absolute(path: str) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """Numbers stay numbers. A date, a path or the like becomes its text."""
-    if isinstance(value, enum.Enum):
-        value = value.value
+    """An enum becomes its value, a Decimal a number, and a date, a path or the like its text."""
     if isinstance(value, Decimal):
-        return None if value.is_nan() else value
-    if type(value) in (str, int, float, bool):
-        return value
+        return float(value) if value.is_finite() else None
     return pydantic_core.to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")
-
-
-def _like(limit: Any, value: Any) -> Any:
-    """0.1 as a float is not 0.1 as a Decimal."""
-    return Decimal(repr(limit)) if type(limit) is float and type(value) is Decimal else limit
-
-
-def _same(choice: Any, value: Any) -> bool:
-    return bool(_like(choice, value) == value) and (type(choice) is bool) == (type(value) is bool)

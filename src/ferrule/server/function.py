@@ -70,7 +70,9 @@ class Function:
         own = {n: one.default for n, one in parameters.items() if one.default is not one.empty}
         self._defaults = {} if schema is None else schema_defaults(schema) | own
         listed = self.schema.get("properties", {})
-        is_aliased = schema is None and len(listed) == len(parameters)
+        is_aliased = (
+            schema is None and len(listed) == len(parameters) and listed.keys() != parameters.keys()
+        )
         self._aliases = dict(zip(parameters, listed, strict=True)) if is_aliased else {}
         kinds = {n: types_of(one) for n, one in self.schema.get("properties", {}).items()}
         self._containers = [
@@ -95,7 +97,9 @@ class Function:
 
     def as_seen(self, keywords: Json) -> Json:
         """The arguments as the function will have them, under the names in its schema."""
-        return self._defaults | {self._aliases.get(n, n): one for n, one in keywords.items()}
+        if self._aliases:
+            return {self._aliases.get(name, name): one for name, one in keywords.items()}
+        return self._defaults | keywords
 
     async def run(self, keywords: Json, call: Call, runtime: Runtime) -> Any:
         """What the function returns, or NeedsInput."""

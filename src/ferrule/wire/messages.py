@@ -106,7 +106,8 @@ def encode(value: Any) -> bytes:
     data = _encode(value)
     if not data.isascii():
         for character, escape in _LINE_BREAKS:
-            data = data.replace(character, escape)
+            if character[0] in data:  # One byte is far quicker to look for than three.
+                data = data.replace(character, escape)
     return data
 
 

@@ -57,4 +57,4 @@ class Credentials:
 
 
 def _address(scope: Scope) -> str:
-    return str((scope.get("client") or [""])[0])
+    return client[0] if (client := scope.get("client")) else ""

@@ -47,14 +47,15 @@ class Document:
         self._encoding = encoding
 
     def chunks(self) -> Iterator[str]:
-        """Line ends become \\n, and a UTF-8 BOM is dropped."""
-        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        with open(self._tree.open(self._parts), encoding=encoding) as file:
+        """Line ends become \\n, and a BOM is dropped."""
+        with open(self._tree.open(self._parts), encoding=self._encoding) as file:
             try:
-                while chunk := file.read(_CHUNK):
+                chunk = file.read(_CHUNK).removeprefix("\ufeff")
+                while chunk:
                     if "\0" in chunk:
                         raise UnicodeError
                     yield chunk
+                    chunk = file.read(_CHUNK) if len(chunk) >= _CHUNK - 1 else ""
             except UnicodeError:
                 raise ToolError(
                     f"{self.path} is not {self._encoding} text. Save it as that, or set encoding "
@@ -82,7 +83,7 @@ class Document:
                 to_pass -= count
                 continue
             chunk, to_pass = chunk.split("\n", to_pass)[-1], 0
-            skipped = min(to_skip, len(chunk.partition("\n")[0]))
+            skipped = to_skip and min(to_skip, len(chunk.partition("\n")[0]))
             to_skip = 0 if "\n" in chunk else to_skip - skipped
             kept += chunk[skipped:]
             if len(kept) > budget:
@@ -91,7 +92,7 @@ class Document:
             raise ToolError(f"{self.path} ends before line {first}. count_words gives its length.")
         if last is not None and len(lines := kept.split("\n", last - first + 1)) > last - first + 1:
             kept = kept[: len(kept) - len(lines[-1])]
-        if (shown := output.clipped(kept, budget)) == kept:
+        if len(kept) * 4 <= budget or (shown := output.clipped(kept, budget)) == kept:
             return kept
         until = f", end_line={last}" if last else ""
         if whole := shown[: shown.rfind("\n") + 1]:

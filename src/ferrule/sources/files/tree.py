@@ -135,21 +135,17 @@ class Tree:
         return parts
 
     def _entries(self, folder: Folder, parts: Parts) -> Entries:
-        files, folders, links, others = [], [], set(), []
         with os.scandir(folder) as listing:
-            for entry in listing:
-                if entry.is_file(follow_symlinks=False):
-                    files.append(entry.name)
-                else:
-                    others.append(entry)
+            entries = list(listing)
+        others = [entry for entry in entries if not entry.is_file(follow_symlinks=False)]
+        files = [entry.name for entry in (set(entries).difference(others) if others else entries)]
         # As `allows` would, but quickly, since files are many.
-        extensions, hidden = self._extensions, self._hidden
-        files = [
-            name
-            for name in (files if self._is_listed(parts, False) else ())
-            if (name.endswith(extensions) or name.lower().endswith(extensions))
-            and (hidden or name[0] != ".")
-        ]
+        extensions, folders, links = self._extensions, [], set()
+        if not self._is_listed(parts, False):
+            files = []
+        if not self._hidden and "/." in f"/{'/'.join(files)}":
+            files = [name for name in files if name[0] != "."]
+        files = [name for name in files if name.lower().endswith(extensions)]
         if self._shows:
             files = [name for name in files if self._shows("/".join((*parts, name)), False)]
         for entry in others:
