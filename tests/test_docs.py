@@ -1,6 +1,7 @@
 """The docs show only what runs."""
 
 import json
+import os
 import re
 import shlex
 import sys
@@ -14,21 +15,11 @@ from support.peers import StdioPeer, accept, text
 from support.processes import DEMO, FERRULE, ROOT, program, run, serve_http, serve_stdio
 
 PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
+SURFACE = (ROOT / "tests/surface.txt").read_text().splitlines()
 
 
 def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
-def test_the_public_names():
-    assert " ".join(ferrule.__all__) == (
-        "Audio Call Caller Client ClientCredentials Context Declined EnterpriseIdentity Finished "
-        "Handler Host Image Item Limits Message ModelError NeedsInput OAuth Outcome ProtocolError "
-        "Resource "
-        "ResourceLink Result Server SetupError Started ToolError ToolResult TransportError "
-        "WorkloadIdentity"
-    )
-    assert all(getattr(ferrule, name) for name in ferrule.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -63,11 +54,25 @@ def test_the_curl_walk_prints_what_its_page_shows():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_console_sessions_print_what_they_show(page):
+    env = {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
     for session in (code for language, code in blocks(page) if language == "console"):
         for command, shown in re.findall(
             r"^\$ ferrule (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE
         ):
-            assert run(*FERRULE, *shlex.split(command), cwd=ROOT).stdout == shown
+            assert run(*FERRULE, *shlex.split(command), cwd=ROOT, env=env).stdout == shown
+
+
+def test_the_documented_commands_and_flags_exist():
+    known = {line.split()[1]: line.split() for line in SURFACE if line.startswith("ferrule ")}
+    for page in PAGES:
+        for name, rest in re.findall(r"`ferrule (\w+)([^`]*)`", page.read_text("utf-8")):
+            assert set(re.findall(r"--[a-z-]+", rest)) <= set(known[name]), (page.name, name, rest)
+
+
+def test_every_setting_is_documented():
+    written = " ".join(page.read_text("utf-8") for page in PAGES)
+    keys = {key for line in SURFACE if line.startswith("[") for key in line.split()[1:]}
+    assert [key for key in keys if not re.search(rf"[`\[.\n]{key}[` \].]", written)] == []
 
 
 def test_the_client_example():

@@ -57,12 +57,12 @@ class Call:
     caller: Caller = ANONYMOUS
     # The least severe level that the caller wants to hear; None for no log messages.
     log_level: str | None = None
-    _headers: Headers | None = field(default=None, repr=False)
-    # Whether the transport promised to mirror marked arguments in headers.
-    _mirrored: bool = False
     # The replies to the previous run's NeedsInput, and the state that it left.
     answers: Json | None = None
     state: Any = None
+    _headers: Headers | None = field(default=None, repr=False)
+    # Whether the transport promised to mirror marked arguments in headers.
+    _mirrored: bool = field(default=False, repr=False)
     # Set when the call is a task's run.
     _keeper: Keeper | None = field(default=None, repr=False)
     # The policy's say on a tool's final arguments: an outcome instead of running it, or None.

@@ -56,10 +56,6 @@ def no_task(id: str) -> ProtocolError:
     return ProtocolError(INVALID_PARAMS, text)
 
 
-def bad_cursor() -> ProtocolError:
-    return ProtocolError(INVALID_PARAMS, "The cursor is not valid. List again without one.")
-
-
 def report_crash(what: str, error: BaseException) -> str:
     """Log a crash whole, and return what the caller may know of it."""
     crash_id = secrets.token_hex(6)

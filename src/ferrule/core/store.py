@@ -117,19 +117,18 @@ class Store(abc.ABC):
     def subscribe(self, channel: str, listener: Listener) -> None:
         self._listeners.setdefault(channel, {})[listener] = None
 
-    def unsubscribe(self, channel: str, listener: Listener) -> None:
-        listeners = self._listeners[channel]
-        del listeners[listener]
-        if not listeners:
-            del self._listeners[channel]
-
     @contextlib.contextmanager
-    def hearing(self, channel: str, listener: Listener) -> Iterator[None]:
-        self.subscribe(channel, listener)
+    def hearing(self, listener: Listener, *channels: str) -> Iterator[None]:
+        """A subscription for the length of a block."""
+        for channel in channels:
+            self.subscribe(channel, listener)
         try:
             yield
         finally:
-            self.unsubscribe(channel, listener)
+            for channel in set(channels):
+                del self._listeners[channel][listener]
+                if not self._listeners[channel]:
+                    del self._listeners[channel]
 
     def _deliver(self, channel: str, event: Any) -> None:
         for listener in list(self._listeners.get(channel, ())):

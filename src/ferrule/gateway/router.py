@@ -6,8 +6,9 @@ import itertools
 import time
 from collections.abc import Callable, Mapping
 
+from ferrule.core import paging
 from ferrule.core.call import Call, Finished, Handler, Kind, Outcome
-from ferrule.core.errors import ToolError, bad_cursor, tool_error
+from ferrule.core.errors import ToolError, tool_error
 from ferrule.core.limits import Limits
 from ferrule.core.listeners import Listeners
 from ferrule.core.store import Store
@@ -150,18 +151,11 @@ class Router:
 
     async def _list(self, call: Call, next: Handler) -> Outcome:
         """The upstreams' items come after the server's own."""
-        cursor, field = str(call.params.get("cursor")), LISTS[call.method].field
-        result: Json = {field: []}
-        if not cursor.startswith(_CURSOR):
-            outcome = await next(call)
-            if not isinstance(outcome, Finished) or "nextCursor" in outcome.result:
-                return outcome
-            result, start = outcome.result, 0
+        if not isinstance(found := await paging.inner_page(call, next, _CURSOR), tuple):
+            return found
+        (result, start), field = found, LISTS[call.method].field
+        if not start:
             await self._refresh(call.method, self.upstreams)
-        elif (digits := cursor.removeprefix(_CURSOR)).isdecimal() and len(digits) < 10:
-            start = int(digits)
-        else:
-            raise bad_cursor()
         routes = self.routes.tables[call.method].values()
         end = start + _RESOURCES_ON_A_PAGE if call.method == "resources/list" else len(routes)
         items = [route.listing for route in itertools.islice(routes, start, max(start, end))]

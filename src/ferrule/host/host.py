@@ -3,7 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
@@ -13,10 +13,12 @@ from ferrule.client.results import Item, Result
 from ferrule.core.errors import ToolError, suggest, tool_error
 from ferrule.host import translation
 from ferrule.host.errors import ModelError
-from ferrule.host.model import Model, Reply
 from ferrule.host.servers import Given, Servers
 from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError, brief
 from ferrule.wire.messages import Json
+
+if TYPE_CHECKING:
+    from ferrule.host.model import Reply
 
 _STOP_REASONS = {"stop": "endTurn", "length": "maxTokens"}
 
@@ -41,6 +43,8 @@ class Host:
         max_rounds: int = 20,
         max_result: int = 20_000,
     ) -> None:
+        from ferrule.host.model import Model  # It needs an extra.
+
         if max_rounds < 1 or max_result < 1:
             raise ValueError("max_rounds and max_result must be at least 1.")
         # The conversation so far, in the API's own form. Clear it to start afresh.
@@ -94,7 +98,7 @@ class Host:
                 if len(turn) > 1:  # The model must know of whatever has run.
                     self.messages += turn
 
-    async def _reply(self, messages: list[Json]) -> Reply:
+    async def _reply(self, messages: list[Json]) -> "Reply":
         notes = [
             f"The server {name} says of its tools:\n{text}"
             for name, text in sorted(self._servers.instructions.items())
@@ -109,7 +113,7 @@ class Host:
             tools=tools,
         )
 
-    async def _run_calls(self, reply: Reply, turn: list[Json]) -> None:
+    async def _run_calls(self, reply: "Reply", turn: list[Json]) -> None:
         """Every call has an answer from the start, so that a turn cut short stays valid."""
         cut_short = "Error: The user cancelled this call. It may have run in part."
         answers = [

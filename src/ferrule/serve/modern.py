@@ -59,6 +59,8 @@ def accept(exchange: Exchange, caller: Caller, headers: Headers | None, mirrored
         _tagged(exchange) if exchange.listens else exchange.notify,
         caller,
         None if level is None else messages.log_level(level),
+        None,
+        None,
         headers,
         mirrored,
     )

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 from urllib.parse import unquote
 
+from ferrule.core import paging
 from ferrule.core.call import Call, Finished, Kind, Outcome
-from ferrule.core.errors import ToolError, bad_cursor, not_found, unknown
+from ferrule.core.errors import ToolError, not_found, unknown
 from ferrule.server.prompts import Prompt
 from ferrule.server.resources import Readable
 from ferrule.server.runtime import Runtime
@@ -112,11 +113,8 @@ class Dispatcher:
         self, name: str, table: Mapping[str, Tool | Prompt | Readable], params: Json
     ) -> Finished:
         entries = list(table.values())
-        # A cursor is a position: a name could be one that is hidden from this caller.
-        cursor = messages.field(params, "cursor", str, "") or "0"
-        if not cursor.isdecimal() or len(cursor) > 9:
-            raise bad_cursor()
-        end = (start := int(cursor)) + (self._catalog.page_size or len(entries))
+        start = paging.position(messages.field(params, "cursor", str, "") or "0")
+        end = start + (self._catalog.page_size or len(entries))
         page: Json = {name: [entry.listing for entry in entries[start:end]]}
         if end < len(entries):
             page["nextCursor"] = str(end)

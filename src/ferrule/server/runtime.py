@@ -58,14 +58,9 @@ class Runtime:
             call.notify(*event)
 
         call.notify(messages.ACKNOWLEDGED, {"notifications": agreed})
-        for channel in channels:
-            self.store.subscribe(channel, forward)
-        try:
+        with self.store.hearing(forward, *channels):
             await self.desk.report(call, tasks)
             return await asyncio.Future[Outcome]()
-        finally:
-            for channel in channels:
-                self.store.unsubscribe(channel, forward)
 
     async def close(self) -> None:
         await self.desk.wind_down()

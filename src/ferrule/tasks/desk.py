@@ -158,20 +158,12 @@ class Desk:
 
     @contextlib.contextmanager
     def _watching(self, ids: list[str]) -> Iterator[asyncio.Event]:
-        changed, channels = asyncio.Event(), set(map(record.channel, ids))
-
-        def hear(status: str) -> None:
-            changed.set()
-
-        self._waiting.add(changed)
-        for channel in channels:
-            self._store.subscribe(channel, hear)
+        self._waiting.add(changed := asyncio.Event())
         try:
-            yield changed
+            with self._store.hearing(lambda _: changed.set(), *map(record.channel, ids)):
+                yield changed
         finally:
             self._waiting.discard(changed)
-            for channel in channels:
-                self._store.unsubscribe(channel, hear)
 
     @contextlib.contextmanager
     def _cancelled_with(self, call: Call, id: str) -> Iterator[None]:

@@ -239,16 +239,15 @@ class Runner:
                 stored.attempts -= lease.leaving  # A shutdown is not the task's fault.
             task.status = stored.status
 
-        self._store.subscribe(record.channel(task.id), hear)
         try:
-            await asyncio.wait([run])
+            with self._store.hearing(hear, record.channel(task.id)):
+                await asyncio.wait([run])
             if await asyncio.wrap_future(lease.write(conclude)):
                 self.announce(task.id, task.status)
         except Exception as error:
             report_crash("the end of a task", error)
         finally:
             lease.over = True
-            self._store.unsubscribe(record.channel(task.id), hear)
             del self._runs[lease]
             if self._is_behind:
                 self.wake()

@@ -57,10 +57,9 @@ async def serve(
                 notify,
                 caller,
                 session.level,
-                headers,
-                False,
                 answers,
                 state,
+                headers,
             )
             outcome = await service.handler(call)
             if type(outcome) is Finished:

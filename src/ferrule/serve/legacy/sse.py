@@ -48,7 +48,8 @@ class Streams:
     async def _serve(self, reply: Reply, exchange: Exchange, post_path: str) -> Json:
         id = secrets.token_urlsafe(24)
         name, owner = f"stream {id}", _owner(reply.caller)
-        expires = time.time() + self._service.limits.session_seconds
+        limits = self._service.limits
+        expires = time.time() + limits.session_seconds
 
         def write_reply(data: bytes) -> None:
             if not reply.write(data):
@@ -64,18 +65,18 @@ class Streams:
             connection.receive(event[1])
 
         self._open[name] = receive, owner
-        self._store.subscribe(name, receive)
         try:
-            await self._store.write(name, "owner", owner, expires)
-            reply.write_frame(
-                framing.event(f"{quote(post_path)}?{QUERY}={id}".encode(), b"endpoint")
-            )
-            return await asyncio.Future[Json]()
+            with self._store.hearing(receive, name):
+                try:
+                    await self._store.write(name, "owner", owner, expires)
+                    endpoint = f"{quote(post_path)}?{QUERY}={id}".encode()
+                    reply.write_frame(framing.event(endpoint, b"endpoint"))
+                    return await asyncio.Future[Json]()
+                finally:
+                    # When the server is closing, running calls still need the stream.
+                    await connection.close(limits.drain_seconds if exchange.ending else 0)
         finally:
-            # When the server is closing, running calls still need the stream for their replies.
-            await connection.close(self._service.limits.drain_seconds if exchange.ending else 0)
             del self._open[name]
-            self._store.unsubscribe(name, receive)
             with contextlib.suppress(StoreError):
                 await self._store.write(name, "owner", None, expires)
 

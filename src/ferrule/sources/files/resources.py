@@ -7,13 +7,13 @@ import logging
 import os
 from urllib.parse import quote, unquote
 
+from ferrule.core import paging
 from ferrule.core.call import Call, Finished, Handler, Outcome
-from ferrule.core.errors import ToolError, bad_cursor
+from ferrule.core.errors import ToolError
 from ferrule.core.listeners import Listeners
 from ferrule.sources.files.tree import Tree
 from ferrule.sources.files.views import SCHEME, Views
 from ferrule.wire import messages
-from ferrule.wire.messages import Json
 
 log = logging.getLogger("ferrule")
 
@@ -33,17 +33,9 @@ class Resources:
 
     async def _list(self, call: Call, next: Handler) -> Outcome:
         """The files come after the server's own resources."""
-        cursor, start = str(call.params.get("cursor")), 0
-        result: Json = {"resources": []}
-        if not cursor.startswith(SCHEME):
-            outcome = await next(call)
-            if not isinstance(outcome, Finished) or "nextCursor" in outcome.result:
-                return outcome
-            result = outcome.result
-        elif (digits := cursor.removeprefix(SCHEME)).isdecimal() and len(digits) < 10:
-            start = int(digits)
-        else:
-            raise bad_cursor()
+        if not isinstance(found := await paging.inner_page(call, next, SCHEME), tuple):
+            return found
+        result, start = found
         every = tree.paths() if (tree := self._tree(call)) else iter(())
         paths = await asyncio.to_thread(list, itertools.islice(every, start, start + _PAGE + 1))
         files = [{"uri": SCHEME + quote(path), "name": path} for path in paths[:_PAGE]]

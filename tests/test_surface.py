@@ -1,0 +1,67 @@
+"""Everything that users may rely on. surface.txt may gain, but never lose."""
+
+import dataclasses
+import inspect
+import typing
+from pathlib import Path
+
+import click
+import msgspec
+
+import ferrule
+from ferrule.app import config
+from ferrule.cli.main import _ferrule
+from ferrule.server import authoring
+
+
+def call_form(function):
+    parameters = [
+        one.replace(annotation=one.empty, default=one.default if one.default is one.empty else ...)
+        for one in inspect.signature(function).parameters.values()
+        if one.name != "self" and not one.name.startswith("_")
+    ]
+    return str(inspect.Signature(parameters)).replace("=Ellipsis", "=")
+
+
+def names():
+    for name in ferrule.__all__:
+        kind = getattr(ferrule, name)
+        has_own_form = inspect.isclass(kind) and (
+            inspect.isfunction(kind.__init__) or issubclass(kind, msgspec.Struct)
+        )
+        yield name + (
+            call_form(kind) if has_own_form and name not in ("Context", "TransportError") else ""
+        )
+        for member, value in inspect.getmembers(kind) if inspect.isclass(kind) else ():
+            is_field = dataclasses.is_dataclass(kind) and member in kind.__dataclass_fields__
+            if member[0] != "_" and not is_field:
+                if inspect.isfunction(value):
+                    yield f"{name}.{member}{call_form(value)}"
+                elif isinstance(value, property):
+                    yield f"{name}.{member}"
+    for options in (authoring.ToolOptions, authoring.ResourceOptions, authoring.PromptOptions):
+        yield f"{options.__name__}: {' '.join(options.__annotations__)}"
+
+
+def commands():
+    context = click.Context(_ferrule)
+    for name in _ferrule.list_commands(context):
+        words = [word for one in _ferrule.get_command(context, name).params for word in one.opts]
+        yield f"ferrule {name} {' '.join(words)}"
+
+
+def tables(kind, where=""):
+    if inspect.isclass(kind) and issubclass(kind, msgspec.Struct):
+        yield f"[{where.lstrip('.')}] {' '.join(kind.__struct_fields__)}"
+        for field in msgspec.structs.fields(kind):
+            yield from tables(field.type, f"{where}.{field.name}")
+    for inner in typing.get_args(kind):
+        yield from tables(inner, where + ".*" * (typing.get_origin(kind) is dict))
+
+
+def surface():
+    return [*names(), *commands(), *tables(config.Config), " ".join(config._VARIABLES)]
+
+
+def test_the_public_surface_is_as_recorded():
+    assert surface() == Path(__file__).with_name("surface.txt").read_text().splitlines()
