@@ -343,3 +343,29 @@ async def test_a_handshake_that_broke_off_is_begun_again():
 
 async def test_an_undecodable_reply_on_stdio_fails_its_call_at_once():
     assert "cannot be read" in str(await failure(hello(broken("cut-emoji"), timeout=1000)))
+
+
+async def test_any_404_in_a_session_leads_to_one_new_handshake():
+    replies = iter([(404, {}, error(-32000, "Gone."))])
+    with Fake(lambda request: next(replies, None) if request.rpc == "tools/call" else None) as fake:
+        with pytest.raises(ProtocolError, match="Gone"):
+            await hello(fake.url)
+        assert (fake.methods.count("initialize"), fake.methods.count("tools/call")) == (2, 1)
+
+
+async def test_what_a_server_has_not_declared_is_not_asked_for():
+    with Fake() as fake:
+        async with Client(fake.url) as client:
+            assert await client.list_prompts() == []
+        assert "prompts/list" not in fake.methods
+
+
+async def test_a_dropped_modern_request_is_sent_again_unless_it_calls_a_tool():
+    found = {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}}
+    with Fake(
+        lambda asked: found if asked.rpc == "server/discover" else (200, STREAM, b"")
+    ) as fake:
+        async with Client(fake.url) as client:
+            await failure(client.list_tools())
+            await failure(client.call_tool("hello"))
+        assert fake.methods[1:] == ["tools/list", "tools/list", "tools/call"]

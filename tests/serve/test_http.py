@@ -175,3 +175,14 @@ def test_a_second_get_stream_disturbs_nobody_and_nothing_comes_twice(url):
 def test_line_separators_are_escaped(url):
     reply = post_modern(url, "tools/call", tool("echo", text="中\u2028\u2029\x85"))
     assert '"中\\u2028\\u2029\\u0085"' in reply.body.decode()
+
+
+def test_an_offer_of_http2_is_passed_over(url):
+    offer = {
+        "Connection": "Upgrade, HTTP2-Settings",
+        "Upgrade": "h2c",
+        "HTTP2-Settings": "AAMAAABk",
+    }
+    for size in (1, 1_000_000):
+        reply = post_modern(url, "tools/call", tool("echo", text="a" * size), offer)
+        assert text(reply.json["result"]).count("a") == size

@@ -138,3 +138,13 @@ def test_a_head_without_end_is_refused(url):
     with socket.create_connection(("127.0.0.1", urlsplit(url).port), PATIENCE) as connection:
         connection.sendall(b"POST /mcp HTTP/1.1\r\nX: ".ljust(256 * 1024 + 1, b"x"))
         assert connection.recv(100).startswith(b"HTTP/1.1 431")
+
+
+def test_trailers_without_end_are_cut_off(url):
+    parts = urlsplit(url)
+    with socket.create_connection((parts.hostname, parts.port), PATIENCE) as connection:
+        connection.sendall(
+            b"POST /mcp HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n0\r\nA: "
+        )
+        with pytest.raises(ConnectionError):
+            connection.sendall(b"a" * 64 * 2**20)

@@ -59,3 +59,9 @@ def test_batches_belong_to_2025_03_26(url):
     assert post(url, [], session).status == 400
     refused = post(url, batch, open_session(url, "2025-06-18"))
     assert (refused.status, "2025-03-26" in refused.error) == (400, True)
+
+
+@pytest.mark.parametrize("revision", REVISIONS[:2])
+def test_a_revision_without_elicitation_is_not_asked_whatever_it_declares(url, revision):
+    with HttpPeer(url, revision) as peer:
+        assert "capability elicitation" in text(peer.call("unsteady"))

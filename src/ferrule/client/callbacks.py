@@ -13,7 +13,7 @@ from ferrule.client.link import unanswerable
 from ferrule.client.results import Item
 from ferrule.core.call import Call
 from ferrule.core.errors import Declined
-from ferrule.wire.errors import ProtocolError
+from ferrule.wire.errors import INVALID_PARAMS, ProtocolError
 from ferrule.wire.messages import Json
 
 Root = str | os.PathLike[str]
@@ -39,11 +39,15 @@ class Answerer:
 
     async def ask(self, method: str, params: Json, call: Call | None = None) -> Json:
         if method == "elicitation/create" and self.on_elicit:
+            if params.get("mode", "form") not in ("form", "url"):
+                raise ProtocolError(INVALID_PARAMS, "This client knows the modes form and url.")
             try:
                 return _elicited(await awaited(self.on_elicit(Item(params))), params)
             except Declined as refusal:
                 return {"action": refusal.action}
         if method == "sampling/createMessage" and self.on_sample:
+            if "tools" in params or "toolChoice" in params:
+                raise ProtocolError(INVALID_PARAMS, "This client does not sample with tools.")
             return _sampled(await awaited(self.on_sample(Item(params))))
         if method == "roots/list" and self.roots is not None:
             roots = await awaited(self.roots()) if callable(self.roots) else self.roots
@@ -111,4 +115,8 @@ def _sampled(answer: Any) -> Json:
 
 
 def _uri(root: Root) -> str:
-    return root if isinstance(root, str) and "://" in root else Path(root).resolve().as_uri()
+    if not isinstance(root, str) or "://" not in root:
+        return Path(root).resolve().as_uri()
+    if not root.startswith("file://"):
+        raise ValueError(f"A root is a path or a file:// URI, not {root!r}.")
+    return root

@@ -6,7 +6,16 @@ from typing import Literal
 from ferrule.wire.errors import ProtocolError
 
 Kind = Literal[
-    "reach", "status", "auth", "exit", "silence", "version", "session", "garbled", "closed"
+    "reach",
+    "status",
+    "auth",
+    "exit",
+    "silence",
+    "version",
+    "session",
+    "garbled",
+    "dropped",
+    "closed",
 ]
 
 

@@ -10,8 +10,8 @@ from ferrule.client.connection import Connection
 from ferrule.client.errors import NO_SESSION, TransportError
 from ferrule.client.link import Link
 from ferrule.core.call import Call, Finished, Outcome
-from ferrule.wire import messages, revisions
-from ferrule.wire.errors import ProtocolError, brief
+from ferrule.wire import downgrade, messages, revisions
+from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError, brief
 from ferrule.wire.framing import Events
 from ferrule.wire.messages import Json
 
@@ -40,7 +40,9 @@ class Legacy(Connection):
         link, options = self.link, self.link.options
         hello = {
             "protocolVersion": self.revision,
-            "capabilities": options.capabilities,
+            "capabilities": downgrade.capabilities(
+                options.capabilities, revisions.LEGACY[self.revision]
+            ),
             "clientInfo": options.info,
         }
         with link.waiting("initialize") as pending:
@@ -84,12 +86,21 @@ class Legacy(Connection):
             return Finished(self.discovered)
         if call.method == messages.LISTEN:
             return await self._listen(call)
+        if not self._has_agreed_to(call.method):
+            raise ProtocolError(METHOD_NOT_FOUND, f"{self.label} does not offer {call.method}.")
         return Finished(await self._request(call.method, call.params, call, timeout))
 
     async def close(self) -> None:
         if self._stream:
             self._stream.cancel()
         await self.link.close(self._end_session)
+
+    def _has_agreed_to(self, method: str) -> bool:
+        if method == "completion/complete":
+            is_undeclarable = "completions" in revisions.LEGACY[self.revision].lacks_fields
+            return is_undeclarable or self.offers("completions")
+        kind = method.partition("/")[0]
+        return kind not in ("tools", "prompts", "resources") or self.offers(kind)
 
     async def _request(
         self, method: str, params: Json, call: Call | None = None, timeout: float | None = None
@@ -103,8 +114,12 @@ class Legacy(Connection):
         except TransportError as error:
             if not _session_is_lost(error, headers):
                 raise _as_protocol_error(error) from None
+            # A 404 always calls for a new session, but it may also be this request's own failure.
+            own_failure = error._said if error.may_have_run else None
         with self.link.waiting("initialize", timeout=timeout):
             await self._renew(headers)
+        if own_failure:
+            raise own_failure
         try:
             return await self.link.request(method, params, call, None, timeout)
         except TransportError as error:
@@ -230,7 +245,7 @@ def no_common_revision(label: str, theirs: list[object], pinned: str | None) -> 
 
 
 def _session_is_lost(error: TransportError, headers: dict[str, str]) -> bool:
-    """The specification says 404, but many servers say 400. Either way the request has not run."""
+    """The specification says 404, but many servers say 400."""
     says_so = error.status == 400 and NO_SESSION.search(error._words)
     return _SESSION in headers and bool(error.status == 404 or says_so)
 

@@ -3,6 +3,7 @@
 import logging
 
 from ferrule.client.connection import Connection
+from ferrule.client.errors import TransportError
 from ferrule.client.link import Link
 from ferrule.core.call import Call, Finished, NeedsInput, Outcome, Started
 from ferrule.wire import capabilities, headers, messages
@@ -32,6 +33,11 @@ class Modern(Connection):
         if call.state is not None:
             params = {**params, "requestState": call.state}
         try:
+            result = await self._request(call.method, params, call, timeout)
+        except TransportError as error:
+            # A lost request is to be sent again. A tool's may have had its effects, so it is not.
+            if error._kind != "dropped" or call.method in ("tools/call", messages.LISTEN):
+                raise
             result = await self._request(call.method, params, call, timeout)
         except ProtocolError as error:
             if error.code != HEADER_MISMATCH or call.method != "tools/call":

@@ -1,12 +1,21 @@
 """A caller's call as an upstream's, and the outcome on its way back."""
 
+import math
+
 from ferrule.core.call import Call, Finished, NeedsInput, Notify, Outcome
 from ferrule.gateway.holding import Holding
 from ferrule.gateway.lane import Visit, party_of
 from ferrule.gateway.upstream import Upstream
 from ferrule.wire import capabilities, messages
-from ferrule.wire.errors import INVALID_PARAMS, LEGACY_RESOURCE_NOT_FOUND, ProtocolError
+from ferrule.wire.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    LEGACY_RESOURCE_NOT_FOUND,
+    ProtocolError,
+    is_retired,
+)
 from ferrule.wire.messages import LOG_LEVELS, Json
+from ferrule.wire.revisions import MODERN
 
 # What holds for one hop only.
 _OWN_META = frozenset(
@@ -52,6 +61,8 @@ async def forward(upstream: Upstream, holding: Holding, call: Call, changes: Jso
             raise ProtocolError(
                 INVALID_PARAMS, error.message, {"uri": call.params["uri"]}
             ) from None
+        if call.revision == MODERN and is_retired(error.code):
+            raise ProtocolError(INTERNAL_ERROR, error.message, error.data) from None
         raise
     if isinstance(outcome, Finished):
         return Finished(_passed_on(outcome.result, "resultType"))
@@ -68,9 +79,14 @@ def _passed_on(value: Json, without: str) -> Json:
 
 
 def _relayed(call: Call) -> Notify:
+    highest = -math.inf
+
     def notify(method: str, params: Json) -> None:
+        nonlocal highest
         if method == "notifications/progress":
-            if (token := call.params.get("_meta", {}).get("progressToken")) is not None:
+            token, done = messages.progress_token(call.params), params.get("progress")
+            if token is not None and isinstance(done, int | float) and done > highest:
+                highest = done
                 call.notify(method, {**params, "progressToken": token})
         elif method != "notifications/message" or (
             call.log_level and params.get("level") in LOG_LEVELS[LOG_LEVELS.index(call.log_level) :]

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import functools
 import math
+import re
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, ParamSpec, TypeVar, cast, overload
@@ -16,7 +17,7 @@ from ferrule.server.forms import form_for
 from ferrule.server.runtime import Runtime
 from ferrule.server.steps import Steps
 from ferrule.server.validation import Invalid
-from ferrule.wire.messages import LOG_LEVELS, Json
+from ferrule.wire.messages import LOG_LEVELS, Json, progress_token
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -73,7 +74,7 @@ class Context:
         """Report progress, if the caller asked for it and `done` has grown."""
         self._stop_if_cancelled()
         done = done if type(done) is int else float(done)
-        token = self._call.params.get("_meta", {}).get("progressToken")
+        token = progress_token(self._call.params)
         if token is not None and self._journal.progress < done < float("inf"):
             self._journal.progress = done
             if total is not None and type(total) is not int:
@@ -108,6 +109,8 @@ class Context:
 
     def elicit_url(self, message: str, url: str, *, key: str | None = None) -> None:
         """Ask the user to open a page. Returns on their consent, not when they are done there."""
+        if not re.fullmatch(r"[A-Za-z][\w+.-]*:\S+", url):
+            raise ValueError("elicit_url needs a whole URL, such as https://example.com/consent.")
         self._elicit({"mode": "url", "message": message, "url": url}, key)
 
     def sample(
@@ -121,7 +124,7 @@ class Context:
     ) -> str:
         """The text that the client's model gives for a prompt: content, or a list of Message."""
         params = content.present(
-            messages=content.turns(prompt),
+            messages=[_for_sampling(turn) for turn in content.turns(prompt)],
             maxTokens=max_tokens,
             systemPrompt=system,
             temperature=temperature,
@@ -224,6 +227,14 @@ class Context:
         finally:
             self._over = True
             self._steps.cancel()
+
+
+def _for_sampling(turn: Json) -> Json:
+    """A model is given text, images and audio, but no resources."""
+    block = turn["content"].get("resource", turn["content"])
+    if "uri" not in block:
+        return turn
+    return {**turn, "content": {"type": "text", "text": block.get("text", block["uri"])}}
 
 
 def _strings(items: list[Any], name: str) -> list[str]:

@@ -130,7 +130,11 @@ class Dispatcher:
         if reference.get("type") == "ref/prompt":
             return _find("prompt", catalog.prompts, messages.field(reference, "name", str))
         uri = messages.field(reference, "uri", str)
-        return catalog.resources.get(uri) or _find("resource template", catalog.templates, uri)
+        return (
+            catalog.resources.get(unquote(uri))
+            or catalog.resources.get(uri)
+            or _find("resource template", catalog.templates, uri)
+        )
 
 
 def _find(kind: str, table: dict[str, T], name: str) -> T:

@@ -19,6 +19,8 @@ class Form(NamedTuple):
 def form_for(kind: Any) -> Form:
     """`kind` is a scalar type, a Literal, an enum, a flat model, or a form's own JSON Schema."""
     if isinstance(kind, dict):
+        for name, one in kind.get("properties", {}).items():
+            _check_flat(name, one)
         return Form(kind, validation.by_schema(kind))
     return _typed_form(kind)
 
@@ -48,10 +50,15 @@ def _field(name: str, schema: Json) -> Json:
     if types_of(schema) == {"number", "string"}:  # A Decimal.
         schema = {k: v for k, v in schema.items() if k not in ("anyOf", "default")}
         schema["type"] = "number"
-    is_choices = schema.get("type") == "array" and "enum" in schema["items"]
+    # Only a form's own schema can give titled choices, which are the one union allowed.
+    _check_flat(name, schema | {"items": {}} if "anyOf" in schema.get("items", ()) else schema)
+    return schema
+
+
+def _check_flat(name: str, schema: Json) -> None:
+    is_choices = schema.get("type") == "array" and {"enum", "anyOf"} & set(schema.get("items", ()))
     if schema.get("type") not in _SCALARS and not is_choices:
         raise TypeError(
             f"The form field {name!r} must be a string, number, boolean, choice or list of "
             "choices: MCP forms are flat. Ask for it in several fields."
         )
-    return schema

@@ -1,6 +1,7 @@
 """Resources, fixed and templated."""
 
 from collections.abc import Mapping
+from urllib.parse import quote
 
 from ferrule.core.call import Call, Finished, Outcome
 from ferrule.core.errors import not_found
@@ -11,6 +12,8 @@ from ferrule.server.runtime import Runtime
 from ferrule.server.templates import Template
 from ferrule.server.validation import Invalid
 from ferrule.wire.messages import Json
+
+_IN_A_URI = "%:/?#[]@!$&'()*+,;="
 
 
 class Readable:
@@ -35,7 +38,8 @@ class Readable:
         self._function = function
         self._hints = hints
         self.is_template = bool(variables)
-        self.listing = {"uriTemplate" if variables else "uri": uri, **listing}
+        self.listing = {"uriTemplate": uri} if variables else {"uri": quote(uri, _IN_A_URI)}
+        self.listing |= listing
         self.completions = Completions(function, complete)
 
     async def read(self, uri: str, values: Json, call: Call, runtime: Runtime) -> Outcome:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote
 
 from ferrule.core.call import Call, Outcome
 from ferrule.core.errors import report_crash
@@ -54,8 +55,12 @@ class Runtime:
         if tasks:
             agreed["taskIds"] = tasks = await self.desk.known(call, tasks)
 
+        as_written = {unquote(uri): uri for uri in uris}
+
         def forward(event: tuple[str, Json]) -> None:
-            call.notify(*event)
+            method, params = event
+            # A URI is told as the listener wrote it, percent-encoded or not.
+            call.notify(method, {"uri": as_written[unquote(params["uri"])]} if params else {})
 
         call.notify(messages.ACKNOWLEDGED, {"notifications": agreed})
         with self.store.hearing(forward, *channels):
@@ -87,4 +92,4 @@ class Runtime:
 
 
 def _channel(method: str, uri: str | None, tenant: str | None) -> str:
-    return method if uri is None else f"{method} {tenant!r} {uri}"
+    return method if uri is None else f"{method} {tenant!r} {unquote(uri)}"

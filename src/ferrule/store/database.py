@@ -130,6 +130,10 @@ class Database:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < (3, 35):
+        raise sqlite3.DatabaseError(
+            f"it needs SQLite 3.35, and Python has {sqlite3.sqlite_version}"
+        )
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The file holds the sealing key. SQLite gives its side files the same mode.
     with contextlib.suppress(FileExistsError):

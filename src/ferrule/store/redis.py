@@ -63,6 +63,7 @@ class RedisStore(Store):
         try:
             self._redis: Any = redis.Redis.from_url(
                 url,
+                protocol=2,  # Redis 5 has no other.
                 socket_timeout=_TIMEOUT_SECONDS,
                 socket_connect_timeout=_TIMEOUT_SECONDS,
                 # A write whose reply was lost must not be made twice.

@@ -66,7 +66,7 @@ class Desk:
         if call.answers:
             await self._answer(call, id, call.answers)
         deadline, shown, task = time.monotonic() + seconds, None, None
-        token = call.params.get("_meta", {}).get("progressToken")
+        token = messages.progress_token(call.params)
         with self._watching([id]) as changed:
             while True:
                 changed.clear()

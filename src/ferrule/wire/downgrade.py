@@ -18,6 +18,17 @@ def fields(value: Json, revision: Legacy) -> Json:
     return _without(value, revision.lacks_fields)
 
 
+def capabilities(declared: Json, revision: Legacy) -> Json:
+    """A client's capabilities, without those that the revision does not have."""
+    if revision.rich_questions:
+        return declared
+    modes = declared.get("elicitation")
+    has_forms = (
+        revision.elicitation and modes is not None and ("form" in modes or "url" not in modes)
+    )
+    return {name: {} for name in declared if name != "elicitation" or has_forms}
+
+
 def result(method: str, value: Json, revision: Legacy) -> Json:
     value = _without(value, _MODERN_FIELDS)
     if method == "tools/call":
@@ -45,7 +56,7 @@ def question(method: str, params: Json, revision: Legacy) -> Json:
         return params
     if params.get("mode") == "url":
         return {"elicitationId": secrets.token_urlsafe(12), **params}
-    if revision.rich_forms:
+    if revision.rich_questions:
         return params
     schema = params["requestedSchema"]
     properties = {name: _form_field(one, revision) for name, one in schema["properties"].items()}
@@ -62,6 +73,15 @@ def _tool(tool: Json, revision: Legacy) -> Json:
     # Legacy structured content is always an object, so no other schema can describe it.
     if "outputSchema" in tool and tool["outputSchema"].get("type") != "object":
         tool = _without(tool, frozenset({"outputSchema"}))
+    for name in ("inputSchema", "outputSchema"):
+        properties = tool.get(name, {}).get("properties")
+        if isinstance(properties, dict) and any(type(one) is bool for one in properties.values()):
+            # Nor can a property's schema be a bare true or false.
+            spelt: Json = {
+                key: ({} if one else {"not": {}}) if type(one) is bool else one
+                for key, one in properties.items()
+            }
+            tool = {**tool, name: {**tool[name], "properties": spelt}}
     return fields(tool, revision)
 
 
@@ -74,11 +94,12 @@ def _tool_result(value: Json, revision: Legacy) -> Json:
 
 
 def _messages(messages: list[Json], revision: Legacy) -> list[Json]:
+    if revision.rich_questions:
+        return messages
     return [
-        {**one, "content": _block(one["content"], revision)}
-        if isinstance(one["content"], dict)
-        else one
+        {**one, "content": _block(block, revision)}
         for one in messages
+        for block in (one["content"] if isinstance(one["content"], list) else [one["content"]])
     ]
 
 

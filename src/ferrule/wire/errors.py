@@ -32,6 +32,11 @@ class ProtocolError(Exception):
         return f"{self.message} (code {self.code})"
 
 
+def is_retired(code: int) -> bool:
+    """Whether the newest revision forbids sending it."""
+    return code == LEGACY_RESOURCE_NOT_FOUND or -32099 <= code < UNSUPPORTED_VERSION
+
+
 def brief(value: object, limit: int = 80) -> str:
     """Quote a peer's value for an error text: escaped, and never long."""
     text = repr(value[: limit + 1] if isinstance(value, str | bytes) else value)

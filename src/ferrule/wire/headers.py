@@ -20,6 +20,7 @@ NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"
 )
 
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_INTEGER = re.compile(r"-?[0-9]{1,20}(\.0+)?")
 _PLAIN = re.compile(rb"[\t -~]*")
 _PREFIX, _SUFFIX = b"=?base64?", b"?="
 
@@ -50,6 +51,7 @@ def for_request(method: str, params: Json, version: str, marked: list[Mirror]) -
         headers["Mcp-Name"] = _encode(target)
     for name, path in marked:
         if (value := _lookup(params.get("arguments"), path)) is not None:
+            value = int(value) if isinstance(value, float) and value.is_integer() else value
             headers[name] = _encode(str(value).lower() if isinstance(value, bool) else str(value))
     return headers
 
@@ -142,10 +144,8 @@ def _same(text: str | None, value: Any) -> bool:
     if isinstance(value, bool):
         return text == str(value).lower()
     if isinstance(value, int | float) and text is not None:
-        try:
-            return float(text) == value
-        except ValueError:
-            return False
+        found = _INTEGER.fullmatch(text)
+        return bool(found) and abs(value) < 2**53 and int(text.partition(".")[0]) == value
     return bool(text == value)
 
 

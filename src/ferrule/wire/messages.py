@@ -217,6 +217,11 @@ def strings(params: Json, name: str, most: int) -> list[str]:
     return given
 
 
+def progress_token(params: Json) -> Id | None:
+    token = params.get("_meta", {}).get("progressToken")
+    return token if type(token) in (int, str) else None
+
+
 def follows_tasks(tool: Json) -> bool:
     return tool["name"] in TASK_TOOLS and UNFINISHED_TASK in tool.get("_meta", ())
 

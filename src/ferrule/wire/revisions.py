@@ -16,8 +16,10 @@ class Legacy:
     # Fields to drop from listed items, server information, content, results and notifications.
     lacks_fields: frozenset[str] = frozenset()
     lacks_content: frozenset[str] = frozenset()
-    # Form fields may have titled or multiple choices, and an elicitation names its mode.
-    rich_forms: bool = False
+    elicitation: bool = True
+    # Form fields may have titled or multiple choices, an elicitation names its mode, and a
+    # sampling message may have several blocks.
+    rich_questions: bool = False
 
 
 _SINCE_2025_11 = frozenset({"icons", "websiteUrl"})
@@ -27,16 +29,18 @@ _SINCE_2025_03 = _SINCE_2025_06 | {"completions", "message"}
 LEGACY = {
     revision.name: revision
     for revision in (
-        Legacy("2025-11-25", rich_forms=True),
+        Legacy("2025-11-25", rich_questions=True),
         Legacy("2025-06-18", lacks_fields=_SINCE_2025_11),
         Legacy(
             "2025-03-26",
             batches=True,
+            elicitation=False,
             lacks_fields=_SINCE_2025_06,
             lacks_content=frozenset({"resource_link"}),
         ),
         Legacy(
             "2024-11-05",
+            elicitation=False,
             lacks_fields=_SINCE_2025_03,
             lacks_content=frozenset({"resource_link", "audio"}),
         ),

@@ -134,6 +134,8 @@ class Discovery:
             "registration_endpoint": f"{origin}/register",
             "code_challenge_methods_supported": ["S256"],
         }
+        if not f"{metadata.get('issuer', origin)}/".startswith(f"{origin}/"):
+            raise failure(f"The metadata at {origin} names another issuer, so it was not used.")
         # Keyed by the origin whatever the document claims, so it cannot reach another's logins.
         return Authority(str(self._server), str(origin), {}, metadata)
 

@@ -72,7 +72,8 @@ class Http(Transport):
         if reply is None:
             raise TransportError(
                 f"{self.label} closed the stream before it answered, so the request may have run. "
-                "Check the server's log, and any proxy's timeout."
+                "Check the server's log, and any proxy's timeout.",
+                kind="dropped",
             )
         return reply
 
@@ -148,12 +149,14 @@ class Http(Transport):
         status, said = response.status, answer.outcome if answer else None
         if isinstance(said, ProtocolError):
             ours = answer and answer.id == pending.id
-            session_lost = in_session and NO_SESSION.search(said.message)
             if status == 200 or said.code in _MODERN_ERRORS:
                 return said
-            if ours and status in (400, 404, 500, 503) and not session_lost:
+            is_own_refusal = bool(ours) and not (in_session and NO_SESSION.search(said.message))
+            if is_own_refusal and (status in (400, 500, 503) or (status == 404 and not in_session)):
                 return said
-            raise web.refusal(response, body, said)
+            error = web.refusal(response, body, said)
+            error.may_have_run |= is_own_refusal and status == 404
+            raise error
         if said is not None and status < 300:
             return said
         raise web.refusal(response, body, None)

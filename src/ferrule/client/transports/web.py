@@ -44,6 +44,7 @@ class Web:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(),  # Callers bound their own waits.
+            max_field_size=64 * 1024,
             cookie_jar=aiohttp.CookieJar(unsafe=True),  # Load balancers route sessions by cookie.
         )
 

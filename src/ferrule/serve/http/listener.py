@@ -3,11 +3,13 @@
 import asyncio
 import signal
 import socket
+import sys
 from collections import deque
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, ClassVar, cast
 
+import httptools
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -63,15 +65,43 @@ class _Server(uvicorn.Server):
 
 class _Protocol(HttpToolsProtocol):
     _head_bytes = 0
+    # A request's head, to be read again, and where in the received data its body begins.
+    _unread: tuple[bytes, int] | None = None
 
     def data_received(self, data: bytes) -> None:
+        before = self.cycle and len(self.cycle.body)
         super().data_received(data)
-        # httptools would buffer a request's head without end.
-        in_head = self.cycle is None or self.cycle.scope is not self.scope
-        self._head_bytes = self._head_bytes + len(data) if in_head else 0
+        while self._unread:
+            (head, offset), self._unread = self._unread, None
+            super().data_received(data := head + data[offset:])
+        # httptools would buffer a request's head, or its trailers, without end.
+        cycle = self.cycle
+        in_head = cycle is None or cycle.scope is not self.scope
+        if in_head or (cycle.more_body and len(cycle.body) == before and self._is_chunked()):
+            self._head_bytes += len(data)
+        else:
+            self._head_bytes = 0
         if self._head_bytes > _MOST_HEAD_BYTES:
             self.transport.write(b"HTTP/1.1 431 Request Header Fields Too Large\r\n\r\n")
             self.transport.close()
+
+    def _is_chunked(self) -> bool:
+        return any(name == b"transfer-encoding" for name, _ in self.headers)
+
+    def _should_upgrade(self) -> bool:
+        return self.parser.get_method() != b"CONNECT"
+
+    def handle_websocket_upgrade(self) -> None:
+        """Some clients offer HTTP/2 with every request, and httptools then drops its body.
+
+        So the request is read again without the offer.
+        """
+        stopped = sys.exception()
+        assert stopped
+        head = [b"%s %s HTTP/1.1" % (self.parser.get_method(), self.url)]
+        head += [b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self._unread = b"\r\n".join([*head, b"", b""]), stopped.args[0]
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(cast(asyncio.Transport, _Gathering(transport)))

@@ -31,7 +31,8 @@ def negotiate(params: Json) -> tuple[Legacy, Json]:
     """The revision and the client's capabilities that an `initialize` request settles."""
     wanted, declared = params.get("protocolVersion"), params.get("capabilities")
     revision = revisions.LEGACY.get(str(wanted), revisions.NEWEST_LEGACY)
-    return revision, essential(declared if isinstance(declared, dict) else {})
+    able = essential(declared if isinstance(declared, dict) else {})
+    return revision, downgrade.capabilities(able, revision)
 
 
 async def serve(
