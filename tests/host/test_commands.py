@@ -113,6 +113,36 @@ def test_an_interactive_chat_in_a_terminal(tmp_path):
     assert asked == ["算一算", "算一算", "again", "once more", "refund"]
 
 
+def test_keys_typed_ahead_approve_nothing_and_prompts_stay_out_of_stdout(demo, tmp_path):
+    typed = threading.Event()
+    with Model(lambda request: typed.wait(PATIENCE) and ADD, reports) as model:
+        env = os.environ | {
+            "OPENAI_BASE_URL": model.url,
+            "TERM": "xterm",
+            "PROMPT_TOOLKIT_NO_CPR": "1",
+        }
+        argv = [
+            "-c",
+            f'"$@" > {tmp_path}/out',
+            "sh",
+            *FERRULE,
+            "chat",
+            "--servers",
+            f"{demo}/settings.json",
+            "?",
+        ]
+        with pexpect.spawn("sh", argv, env=env, encoding="utf-8", timeout=PATIENCE) as chat:
+            chat.sendline("always")
+            chat.expect_exact("always")
+            typed.set()
+            chat.expect_exact("[n]o")
+            chat.send("n\r")
+            chat.expect(pexpect.EOF)
+    assert (
+        tmp_path / "out"
+    ).read_text() == "Error: The user did not approve this call, so it did not run.\n"
+
+
 def test_eval_reports_each_choice_and_runs_no_tool(tmp_path):
     ledger = str(tmp_path / "ledger")
     cases = [
@@ -125,9 +155,9 @@ def test_eval_reports_each_choice_and_runs_no_tool(tmp_path):
         ("tool = 'add'\narguments.a = 1", calls(("server_add", {"a": True}))),
         ("tool = 'add'", calls(("server_add", "{"))),
         ("tool = 'add'", calls(("server_add", {}), ("server_echo", {}))),
-        ("tool = 'add'", says("Eight")),
+        ("tool = 'add'\narguments.a = 2026-01-01", says("Eight")),
     ]
-    text = "".join(f"[[cases]]\nprompt = '问'\n{case}\n" for case, _ in cases)
+    text = "".join(f"[[cases]]\nprompt = '问 ${{UNSET}}'\n{case}\n" for case, _ in cases)
     (file := tmp_path / "cases.toml").write_text(text, "utf-8")
     with Model(*(reply for _, reply in cases)) as model:
         done = ferrule(model, "eval", file, "--servers", SERVERS / "sample.py", "--json")

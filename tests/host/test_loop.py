@@ -211,6 +211,8 @@ async def test_names_and_schemas_are_made_acceptable():
         (refuses(404, "It does not exist.", "model_not_found"), "Check --model"),
         (refuses(400, "Model Not Exist"), "Check --model"),
         (refuses(429, f"Too fast for {KEY} on this model"), "rate limit"),
+        (refuses(400, "This model's maximum context length is 8 tokens."), "--max-result"),
+        ([*calls(("shop_fail", "{}"))[:1], chunk({}, "length")], "cut its reply off"),
         (refuses(500, "Oops"), "HTTP 500, saying 'Oops'"),
         ((404, HTML, b"<html>Not Found"), "Check --base-url"),
         ((200, HTML, b"<html>Welcome"), "Check --base-url"),

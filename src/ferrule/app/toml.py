@@ -27,19 +27,21 @@ def read(path: Path) -> dict[str, Any]:
         raise SetupError(f"{path} is not valid TOML: {error}.") from None
 
 
-def tidy(value: Any, kind: Any, where: str = "") -> Any:
+def tidy(value: Any, kind: Any, where: str = "", expands: bool = True) -> Any:
     """Check each key against the structs of `kind`, in any letter case, and expand ${NAME}."""
     if isinstance(value, str):
-        return _VARIABLE.sub(lambda found: _expand(found, where), value)
+        return _VARIABLE.sub(lambda found: _expand(found, where), value) if expands else value
     if typing.get_origin(kind) is typing.Annotated:
         kind = typing.get_args(kind)[0]
     options = (kind, *typing.get_args(kind))
     if isinstance(value, list):
-        return [tidy(item, options[-1], where) for item in value]
+        return [tidy(item, options[-1], where, expands) for item in value]
     if not isinstance(value, dict):
         return value
     if typing.get_origin(kind) is dict:
-        named = {key: tidy(item, options[-1], _join(where, key)) for key, item in value.items()}
+        named = {
+            key: tidy(item, options[-1], _join(where, key), expands) for key, item in value.items()
+        }
         for key, item in named.items():
             convert(item, options[-1], _join(where, key))  # Later, an error would not say which.
         return named
@@ -54,7 +56,7 @@ def tidy(value: Any, kind: Any, where: str = "") -> Any:
             raise SetupError(f"{_join(where, name)} is given twice. Remove one.")
         if name not in fields:
             raise SetupError(f"Unknown key {_join(where, key)!r}.{_hint(name, fields)}")
-        tidied[name] = tidy(item, fields[name], _join(where, name))
+        tidied[name] = tidy(item, fields[name], _join(where, name), expands)
     return tidied
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from ferrule.app import toml
 from ferrule.cli import terminal
@@ -86,7 +87,9 @@ def eval_command(file: Path, servers: str | None, as_json: bool, **options: Any)
 
     raw = toml.read(file)
     try:
-        cases = toml.convert(toml.tidy(raw, evaluation.Cases), evaluation.Cases)
+        # A prompt's ${NAME} is text, and a date is sent as its text.
+        tidied = toml.tidy(msgspec.to_builtins(raw), evaluation.Cases, expands=False)
+        cases = toml.convert(tidied, evaluation.Cases)
     except SetupError as error:
         raise SetupError(f"{file}: {error}") from None
     if not servers and not cases.servers:
@@ -96,7 +99,8 @@ def eval_command(file: Path, servers: str | None, as_json: bool, **options: Any)
 
     def on_event(event: Json) -> None:
         if event["kind"] == "problem":
-            terminal.say(f"MCP server {event['server']}: {event['text']}", err=True, fg="yellow")
+            # Without all the tools, the model would face an easier choice than it will.
+            raise SetupError(f"MCP server {event['server']}: {event['text']}")
 
     async def evaluate() -> int:
         reports = []

@@ -2,17 +2,20 @@
 
 import asyncio
 import contextlib
+import re
 import signal
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.output import create_output
 
 from ferrule.cli import terminal
 from ferrule.cli.interaction import Interaction
 from ferrule.client.results import Item
-from ferrule.core.errors import Declined
+from ferrule.core.errors import Declined, SetupError
 from ferrule.guard.rules import Patterns
 from ferrule.host.errors import ModelError
 from ferrule.host.host import Host
@@ -39,11 +42,17 @@ class Conversation:
 
     async def run(self, question: str | None) -> int:
         if question is not None or not self.has_terminal:
-            text = question if question is not None else await asyncio.to_thread(sys.stdin.read)
+            text = question if question is not None else await asyncio.to_thread(_piped)
+            if not text.strip() or text.encode(errors="ignore").decode() != text:
+                raise SetupError(
+                    f"Give a question, as an argument or on stdin, in {sys.stdin.encoding}."
+                )
             return await self._take_turn(text)
         count = len(self.host._servers.tools)
-        terminal.say(f"{count} tools. Ctrl-C cancels a turn, and Ctrl-D ends the chat.", err=True)
-        session = PromptSession[str](interrupt_exception=_Interrupted)
+        terminal.say(
+            f"{count} tools. /clear starts afresh, Ctrl-C cancels a turn, Ctrl-D ends.", err=True
+        )
+        session = _session()
         while True:
             try:
                 text = (await session.prompt_async("> ", handle_sigint=False)).strip()
@@ -51,7 +60,9 @@ class Conversation:
                 continue
             except EOFError:
                 return 0
-            if text:
+            if text == "/clear":
+                self.host.messages.clear()
+            elif text:
                 await self._take_turn(text)
 
     def show(self, event: Item) -> None:
@@ -92,7 +103,8 @@ class Conversation:
             question = f"Run {name} {terminal.to_json(request['arguments'])}?"
         else:
             asked = "\n".join(f"{one['role']}: {one['content']}" for one in request["messages"])
-            self._note(f"{request.server} wants to ask the model:\n{asked[:4000]}", bold=True)
+            asked = re.sub(r"(?<=;base64,)[\w+/=]+(?='}})", "...", asked)  # An image.
+            self._note(f"{request.server} wants to ask the model:\n{asked}", bold=True)
             question = "Let it?"
         while True:
             try:
@@ -135,7 +147,12 @@ class Conversation:
         self._end_line()
         self._held_back = held_back = list[Item]()
         try:
-            session = PromptSession[str](interrupt_exception=_Interrupted)
+            session = _session()
+            # Keys typed before a question was shown are not its answer.
+            with session.input.raw_mode():
+                while session.input.read_keys():
+                    pass
+            clear_typeahead(session.input)
             with contextlib.suppress(EOFError):
                 return await session.prompt_async(terminal.safe(prompt), handle_sigint=False)
         except _Interrupted:
@@ -156,3 +173,11 @@ class Conversation:
         if self._in_mid_line:
             terminal.say()
             self._in_mid_line = False
+
+
+def _session() -> PromptSession[str]:
+    return PromptSession(interrupt_exception=_Interrupted, output=create_output(sys.stderr))
+
+
+def _piped() -> str:
+    return sys.stdin.buffer.read().decode(sys.stdin.encoding, "surrogateescape")

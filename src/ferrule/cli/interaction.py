@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 import sys
 import threading
 from collections.abc import Awaitable, Callable
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 ReadLine = Callable[[str], Awaitable[str]]
+
+_DECLINE = "/no"
+_SEND = {"type": "boolean", "default": "y", "description": "n answers again"}
 
 
 class Interaction:
@@ -67,18 +71,36 @@ class Interaction:
             self.close()
             terminal.say(f"{asker} asks: {question.get('message')}", err=True, bold=True)
             if question.mode == "url":
-                terminal.say(f"  {question.url}", err=True)
-                return await self._field(
-                    "Will you open that page yourself", {"type": "boolean"}, True
+                return await self._consent_to(str(question.url))
+            if sys.stdin.isatty():
+                terminal.say(
+                    f"  Type {_DECLINE} to decline, or Ctrl-D to cancel.", err=True, dim=True
                 )
-            schema = question.get("requestedSchema") or {}
+            return await self._form(question.get("requestedSchema") or {})
+
+    async def _consent_to(self, url: str) -> Any:
+        host = re.split(r"[/?#\\]", url.partition("://")[2])[0].rpartition("@")[2]
+        is_odd = "xn--" in host.lower() or not host.isascii()
+        terminal.say(f"  {url}", err=True)
+        warning = " Its letters may only look like those of another site." * is_odd
+        terminal.say(f"  That page is on {host}.{warning}", err=True, bold=True)
+        return await self._field("Will you open that page yourself", {"type": "boolean"}, True)
+
+    async def _form(self, schema: Json) -> Json | None:
+        while True:
             answers = {
                 name: await self._field(name, one, name in schema.get("required", ()))
                 for name, one in (schema.get("properties") or {}).items()
             }
             if not answers and not await self._field("Accept", {"type": "boolean"}, True):
                 return None
-            return {name: value for name, value in answers.items() if value is not None}
+            # A single answer can be changed for as long as its line is open.
+            if (
+                len(answers) < 2
+                or not sys.stdin.isatty()
+                or await self._field("Send", _SEND, True) is not False
+            ):
+                return {name: value for name, value in answers.items() if value is not None}
 
 
 async def _field(read_line: ReadLine, name: str, schema: Json, required: bool) -> Any:
@@ -91,6 +113,8 @@ async def _field(read_line: ReadLine, name: str, schema: Json, required: bool) -
     default = f" [{schema['default']}]" if "default" in schema else ""
     while True:
         text = await read_line(f"  {schema.get('title') or name}{about} ({hint}){default}: ")
+        if text.strip() == _DECLINE:
+            raise Declined("decline")
         if not text and (not required or "default" in schema):
             return None
         picked = [part.strip() for part in text.split(",")] if several else [text.strip()]

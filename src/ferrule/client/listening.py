@@ -60,7 +60,8 @@ class Listening:
                 return
             self._failures += 1
             await asyncio.sleep(min(0.1 * 2**self._failures, 30))
-        log.warning("%s no longer sends notifications of changes", connection.label)
+        if not connection.link.transport.failure:  # That would be reported by the next call.
+            log.warning("%s no longer sends notifications of changes", connection.label)
 
     def _hear(self, method: str, params: Json) -> None:
         if method != messages.ACKNOWLEDGED:

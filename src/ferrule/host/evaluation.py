@@ -11,7 +11,7 @@ from ferrule.wire.schemas import schema_defaults
 
 
 class Case(msgspec.Struct):
-    prompt: str
+    prompt: Annotated[str, msgspec.Meta(min_length=1)]
     # Empty if the model should answer by itself.
     tool: str
     arguments: Json = {}
@@ -71,7 +71,7 @@ def _schema(host: Host, name: str) -> Json:
 
 
 def _fits(wanted: Any, given: Any) -> bool:
-    """An object may have further keys. A date in the file stands for its text."""
+    """An object may have further keys."""
     if isinstance(wanted, dict):
         return isinstance(given, dict) and all(
             _fits(one, given.get(k)) for k, one in wanted.items()
@@ -80,6 +80,4 @@ def _fits(wanted: Any, given: Any) -> bool:
         return (
             isinstance(given, list) and len(wanted) == len(given) and all(map(_fits, wanted, given))
         )
-    return bool(msgspec.to_builtins(wanted) == given) and (type(wanted) is bool) == (
-        type(given) is bool
-    )
+    return bool(wanted == given) and (type(wanted) is bool) == (type(given) is bool)

@@ -20,6 +20,10 @@ from ferrule.wire.messages import Json
 if TYPE_CHECKING:
     from ferrule.host.model import Reply
 
+_CUT_SHORT = {
+    "length": "cut its reply off at its limit on tokens. Ask for less, or raise that limit.",
+    "content_filter": "withheld its reply, by its content filter. Ask in other words.",
+}
 _STOP_REASONS = {"stop": "endTurn", "length": "maxTokens"}
 
 
@@ -85,6 +89,8 @@ class Host:
             try:
                 for rounds in range(self._max_rounds + 1):
                     reply = await self._reply(self.messages + turn)
+                    if reply.finish in _CUT_SHORT:  # Its last call may lack its arguments.
+                        raise ModelError(f"The model endpoint {_CUT_SHORT[reply.finish]}")
                     if not reply.calls:
                         turn.append(reply.message())
                         return reply.text
@@ -168,7 +174,7 @@ class Host:
         except ToolError as error:
             result = Result(tool_error(str(error)))
         except ProtocolError as error:
-            result = Result(tool_error(f"The MCP server {about['server']} refused: {error}"))
+            result = Result(tool_error(f"The MCP server {about['server']} gave an error: {error}"))
         except TransportError as error:
             # The details may hold the server's stderr, which is not for the model's provider.
             await self._report(about["server"], str(error))

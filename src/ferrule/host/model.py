@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
@@ -86,6 +87,8 @@ class Model:
         self._client = openai.AsyncOpenAI(
             base_url=url,
             api_key=self._key or "none",  # Local servers want none, but the library does.
+            # Otherwise OPENAI_CUSTOM_HEADERS could put another key in its place.
+            default_headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
             timeout=openai.Timeout(_SILENCE_SECONDS, connect=10),
             http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_loopback(parts.hostname)),
         )
@@ -166,6 +169,8 @@ class Model:
         about_model = "model" in f"{words} {body.get('code')}".lower().replace("/models", "")
         if status in (402, 429):
             fix = "That is a rate limit or quota: wait, or check the plan behind OPENAI_API_KEY."
+        elif re.search(r"context[ _](length|size|window)|too long", f"{words} {body.get('code')}"):
+            fix = "The conversation is too long for it. Start afresh, or lower --max-result."
         elif about_model and status < 500:
             fix = _CHECK_MODEL
         elif status == 403:
