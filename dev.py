@@ -4,6 +4,8 @@ python dev.py demo [ferrule run's options]
 python dev.py test [pytest's options]
 python dev.py lint
 python dev.py bench [NAME ...]
+python dev.py stress [NAME ...]
+python dev.py fuzz [NAME ...]
 """
 
 import hashlib
@@ -99,6 +101,11 @@ def main():
         project("[dev]")
         peers(BENCHMARK_PEERS)
         become("python", "-m", "benchmarks", *options)
+    elif job in ("stress", "fuzz"):
+        project("[dev]")
+        if job == "fuzz":
+            environment(VENV, "atheris==3.0.0")
+        become("python", "-m", f"benchmarks.{job}", *options)
     else:
         sys.exit(__doc__)
 

@@ -146,7 +146,7 @@ def fuzz_accept(header):
 @target(["localhost:80"], ["[::1]:80"], ["127.0.0.1"], ["a.example.com:443"], ["app.test"])
 def fuzz_access(authority):
     """What passes must be an allowed name to a browser too, which ends a host at any of /\\?#."""
-    allowed = rb"(localhost\.*|127\.[\d.]+|\[[0:]+1(%.*)?\]|[^/\\?#@]*\.example\.com)(?s:(:.*)?)"
+    allowed = rb"(localhost\.*|127\.[\d.]+|\[[0:]+1(%.*)?\]|[^/\\?#@]*\.example\.com)(:\d*)?"
     check, sent = access.Access(["*.example.com"], ["https://app.test"]).check, raw(authority)
     with suppress(reply.Refusal):
         check(sent, None)

@@ -1,3 +1,4 @@
+import contextlib
 import http.client
 import json
 import socket
@@ -11,6 +12,7 @@ from support.peers import (
     PREFIX,
     HttpPeer,
     StdioPeer,
+    mirror,
     modern,
     open_session,
     post_modern,
@@ -148,3 +150,16 @@ def test_trailers_without_end_are_cut_off(url):
         )
         with pytest.raises(ConnectionError):
             connection.sendall(b"a" * 64 * 2**20)
+
+
+def test_a_reply_that_is_never_read_is_dropped(limited):
+    message = modern("tools/call", tool("echo", text="a" * 1000, times=12_000))
+    with serve_http(*limited(drain_seconds=0.5)) as process:
+        connection = http.client.HTTPConnection(urlsplit(process.url).netloc, timeout=PATIENCE)
+        connection.request("POST", "/mcp", json.dumps(message), mirror(message))
+        process.logged("has not read its reply")
+        with (
+            contextlib.closing(connection),
+            pytest.raises((http.client.IncompleteRead, ConnectionError)),
+        ):
+            connection.getresponse().read()

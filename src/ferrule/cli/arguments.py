@@ -33,7 +33,7 @@ def parse(words: Sequence[str], schema: Json) -> Json:
         if is_json:
             try:
                 found[name] = msgspec.json.decode(text)
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 raise SetupError(
                     f"{name}:= takes JSON ({error}). For text, write {name}=."
                 ) from None
@@ -51,7 +51,7 @@ def typed(name: str, text: str, schema: Any, required: bool) -> Any:
         return text
     if "boolean" in kinds and text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         value = msgspec.json.decode(text)
         kind = _JSON_TYPES.get(type(value))
         if not kinds or kind in kinds or (kind == "integer" and "number" in kinds):
@@ -59,7 +59,7 @@ def typed(name: str, text: str, schema: Any, required: bool) -> Any:
     if not kinds:
         return text
     if kinds & {"integer", "number"} and re.fullmatch(r"\s*[-+]?\d{1,99}\s*", text):
-        return int(text)  # Such as 007, which is not JSON.
+        return int(text.strip())  # Such as 007, which is not JSON.
     raise SetupError(f"{name} takes {' or '.join(sorted(kinds))}, and {text!r} is not one.")
 
 

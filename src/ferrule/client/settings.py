@@ -124,8 +124,10 @@ def target(entry: Json, workspace: Path) -> Remote | Command:
     if entry.get("envfile"):
         raise SetupError('has an envFile, which Ferrule does not read. Move its values into "env".')
     argv = [text(part) for part in (command if isinstance(command, list) else [command])]
-    if len(argv) == 1 and not args and not (workspace / argv[0]).exists():
+    if len(argv) == 1 and not args and not os.path.exists(workspace / argv[0]):
         argv = split_command(argv[0])  # Some hosts take a whole command line.
+    if "\0" in text(entry.get("cwd")):
+        raise SetupError('has a NUL in "cwd". Remove it.')
     cwd = workspace / os.path.expanduser(text(entry.get("cwd") or ""))
     return Command([*argv, *map(text, args)], table("env"), str(cwd))
 

@@ -11,7 +11,7 @@ _PARENT = re.compile(r"(^|[/\\])\.\.($|[/\\])|\0")
 
 
 class Template:
-    """Knows `{name}`, `{+name}` (or `{name*}`) across slashes, and a final `{?a,b}`."""
+    """Knows `{name}`, one `{+name}` (or `{name*}`) across slashes, and a final `{?a,b}`."""
 
     def __init__(self, text: str) -> None:
         query = _QUERY.search(text)
@@ -27,6 +27,10 @@ class Template:
                 )
             self.required.append(variable[2])
             spans = variable[1] or variable[3]
+            if spans and "([^?#]" in pattern:
+                raise ValueError(
+                    "only one variable may span slashes, or a match could take for ever"
+                )
             characters = "[^?#]" if spans else "[^/?#]"
             piece = f"({characters}+?){_literal(rest[index + 1])}"
             # Inside a segment a variable keeps its first fit, or matching could take for ever.

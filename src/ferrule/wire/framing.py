@@ -65,10 +65,11 @@ class Events:
         found: list[Event | None] = []
         for piece in chunk[skip:].splitlines(keepends=True):
             self._partial += piece
+            ending = len(piece) - len(piece.rstrip(b"\r\n"))
             # The allowance is for the field's name.
-            if self._size + len(self._partial) > self._limit + 16:
+            if self._size + len(self._partial) - ending > self._limit + 16:
                 return [*found, None]
-            if piece.endswith((b"\n", b"\r")):
+            if ending:
                 line = bytes(self._partial).rstrip(b"\r\n").removeprefix(codecs.BOM_UTF8)
                 self._partial.clear()
                 if line:

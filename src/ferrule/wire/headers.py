@@ -4,6 +4,7 @@ import base64
 import ipaddress
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -20,7 +21,7 @@ NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"
 )
 
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
-_INTEGER = re.compile(r"-?[0-9]{1,20}(\.0+)?")
+_INTEGER = re.compile(r"-?[0-9]+(\.0+)?")
 _PLAIN = re.compile(rb"[\t -~]*")
 _PREFIX, _SUFFIX = b"=?base64?", b"?="
 
@@ -144,8 +145,7 @@ def _same(text: str | None, value: Any) -> bool:
     if isinstance(value, bool):
         return text == str(value).lower()
     if isinstance(value, int | float) and text is not None:
-        found = _INTEGER.fullmatch(text)
-        return bool(found) and abs(value) < 2**53 and int(text.partition(".")[0]) == value
+        return bool(_INTEGER.fullmatch(text)) and Decimal(text) == value
     return bool(text == value)
 
 

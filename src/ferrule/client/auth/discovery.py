@@ -15,7 +15,7 @@ from ferrule.wire.errors import brief
 from ferrule.wire.headers import is_loopback, issuer_metadata_urls, well_known
 from ferrule.wire.messages import Json
 
-_PARAMETER = re.compile(r'([\w-]++)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s,]*))')
+_PARAMETER = re.compile(r'(?<![\w-])([\w-]++)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s,]*))')
 _SECONDS = 30
 _MOST_BYTES = 1024 * 1024
 

@@ -2,13 +2,14 @@
 
 import fnmatch
 import functools
+import re
 from collections.abc import Iterable
-from urllib.parse import urlsplit
 
 from ferrule.serve.http.reply import Refusal, Scope, Send
 from ferrule.wire.errors import brief
 from ferrule.wire.headers import Headers, is_loopback
 
+_AUTHORITY = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]+)(:[0-9]*)?")
 _PREFLIGHT = [
     (b"access-control-allow-methods", b"GET, POST, DELETE"),
     (b"access-control-max-age", b"600"),
@@ -63,15 +64,10 @@ class Access:
 
 
 def _known(authority: str, patterns: list[str]) -> bool:
-    try:
-        parts = urlsplit(f"//{authority}")
-    except ValueError:
+    if not (found := _AUTHORITY.fullmatch(authority)):
         return False
-    name = parts.hostname
-    if not name or parts.netloc != authority or "@" in authority:
-        return False
-    bare = f"[{name}]" if ":" in name else name
-    return is_loopback(name) or _fits(bare, patterns) or _fits(authority, patterns)
+    name = found[1]
+    return is_loopback(name.strip("[]")) or _fits(name, patterns) or _fits(authority, patterns)
 
 
 def _pattern(text: str) -> str:

@@ -1,22 +1,23 @@
 """Running the endpoint on uvicorn."""
 
 import asyncio
+import logging
 import signal
 import socket
-import sys
-from collections import deque
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, ClassVar, cast
+from typing import Any
 
-import httptools
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ferrule.serve.http.endpoint import Endpoint, Options
+from ferrule.serve.http.protocol import Protocol
 from ferrule.serve.service import Service
 
-_MOST_HEAD_BYTES = 256 * 1024
+log = logging.getLogger("ferrule")
+
+# All unread replies together may take this many times limits.queued_bytes.
+_UNREAD_IN_ALL = 8
 
 
 async def serve(
@@ -26,7 +27,7 @@ async def serve(
     config = uvicorn.Config(
         Endpoint(service, options),
         interface="asgi3",
-        http=_Protocol,
+        http=Protocol,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -46,10 +47,32 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._service = service
         self._ready = ready
+        # For each connection with a backlog: its size, and for how many seconds it has not shrunk.
+        self._backlogs: dict[Any, tuple[int, int]] = {}
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._ready()  # Only now would a signal drain, and not kill.
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:  # Once a second.
+            self._drop_stalled()
+        return await super().on_tick(counter)
+
+    def _drop_stalled(self) -> None:
+        """A reply that is never read would otherwise be kept for ever."""
+        limits, before, self._backlogs = self._service.limits, self._backlogs, {}
+        for connection in self.server_state.connections:
+            if size := connection.transport.get_write_buffer_size():
+                last, seconds = before.get(connection, (-1, 0))
+                self._backlogs[connection] = size, seconds + 1 if size == last else 0
+        total = sum(size for size, _ in self._backlogs.values())
+        for connection, (size, seconds) in self._backlogs.items():
+            is_too_much = total > _UNREAD_IN_ALL * limits.queued_bytes
+            if seconds > limits.drain_seconds or (seconds and is_too_much):
+                log.warning("A client has not read its reply for %d s, and is dropped", seconds)
+                connection.transport.abort()
+                total -= size
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # Uvicorn's own would raise the signal again before the lifespan has ended.
@@ -61,85 +84,3 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
         if not self.force_exit:
             await draining
-
-
-class _Protocol(HttpToolsProtocol):
-    _head_bytes = 0
-    # A request's head, to be read again, and where in the received data its body begins.
-    _unread: tuple[bytes, int] | None = None
-
-    def data_received(self, data: bytes) -> None:
-        before = self.cycle and len(self.cycle.body)
-        super().data_received(data)
-        while self._unread:
-            (head, offset), self._unread = self._unread, None
-            super().data_received(data := head + data[offset:])
-        # httptools would buffer a request's head, or its trailers, without end.
-        cycle = self.cycle
-        in_head = cycle is None or cycle.scope is not self.scope
-        if in_head or (cycle.more_body and len(cycle.body) == before and self._is_chunked()):
-            self._head_bytes += len(data)
-        else:
-            self._head_bytes = 0
-        if self._head_bytes > _MOST_HEAD_BYTES:
-            self.transport.write(b"HTTP/1.1 431 Request Header Fields Too Large\r\n\r\n")
-            self.transport.close()
-
-    def _is_chunked(self) -> bool:
-        return any(name == b"transfer-encoding" for name, _ in self.headers)
-
-    def _should_upgrade(self) -> bool:
-        return self.parser.get_method() != b"CONNECT"
-
-    def handle_websocket_upgrade(self) -> None:
-        """Some clients offer HTTP/2 with every request, and httptools then drops its body.
-
-        So the request is read again without the offer.
-        """
-        stopped = sys.exception()
-        assert stopped
-        head = [b"%s %s HTTP/1.1" % (self.parser.get_method(), self.url)]
-        head += [b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade"]
-        self.parser = httptools.HttpRequestParser(self)
-        self._unread = b"\r\n".join([*head, b"", b""]), stopped.args[0]
-
-    def connection_made(self, transport: Any) -> None:
-        super().connection_made(cast(asyncio.Transport, _Gathering(transport)))
-
-
-class _Gathering:
-    """A transport that sends what one turn of the loop wrote in one system call.
-
-    Uvicorn writes a response's head and body apart, which costs two packets and two wake-ups.
-    """
-
-    # A process listens on one loop, so one callback can serve all its connections.
-    _unflushed: ClassVar[deque["_Gathering"]] = deque()
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._parts: list[bytes] = []
-        self.is_closing = transport.is_closing
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if not self._parts:
-            if not self._unflushed:
-                asyncio.get_running_loop().call_soon(self._flush_all)
-            self._unflushed.append(self)
-        self._parts.append(data)
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush_all(self) -> None:
-        while self._unflushed:
-            self._unflushed.popleft()._flush()
-
-    def _flush(self) -> None:
-        if self._parts and not self.is_closing():
-            self._transport.write(b"".join(self._parts))
-        self._parts.clear()

@@ -232,7 +232,7 @@ def _dropped(exchanges: list[Exchange], cancels: bool) -> None:
 def _accepted(header: bytes) -> tuple[bool, bool]:
     """Whether the caller takes JSON, and whether it takes an event stream."""
     allowed = {}
-    for item in (header.strip() or b"*/*").lower().replace(b" ", b"").split(b","):
+    for item in (header.strip() or b"*/*").lower().translate(None, b" \t").split(b","):
         kind, *options = item.split(b";")
         allowed[kind] = not any(
             one.startswith(b"q=") and not one[2:].strip(b"0.") for one in options

@@ -5,8 +5,8 @@ import statistics
 
 from benchmarks import load
 from benchmarks.load import LEGACY, MODERN
-from benchmarks.stress_client import Http, expect
-from benchmarks.stress_server import running
+from benchmarks.stress.client import Http, expect
+from benchmarks.stress.server import running
 
 ROUNDS = 3
 STREAMS, STREAM_KIB = 5000, 64

@@ -8,15 +8,15 @@ import traceback
 
 import uvloop
 
-from benchmarks import stress_memory, stress_readers, stress_size
+from benchmarks.stress import memory, readers, size
 
 PARTS = {
-    "calls": stress_memory.calls,
-    "sessions": stress_memory.sessions,
-    "streams": stress_readers.streams,
-    "unread": stress_readers.unread,
-    "tools": stress_size.tools,
-    "messages": stress_size.messages,
+    "calls": memory.calls,
+    "sessions": memory.sessions,
+    "streams": readers.streams,
+    "unread": readers.unread,
+    "tools": size.tools,
+    "messages": size.messages,
 }
 
 

@@ -4,8 +4,8 @@ import asyncio
 import random
 
 from benchmarks.load import IN_FLIGHT, LEGACY, MODERN
-from benchmarks.stress_client import Http, expect, text
-from benchmarks.stress_server import running
+from benchmarks.stress.client import Http, expect, text
+from benchmarks.stress.server import running
 
 MOST_GROWTH_MIB = 4
 

@@ -3,8 +3,8 @@
 import functools
 import itertools
 
-from benchmarks.stress_client import Http, Stdio, expect, text
-from benchmarks.stress_server import running
+from benchmarks.stress.client import Http, Stdio, expect, text
+from benchmarks.stress.server import running
 
 # Ten, and half as much again because the larger no longer fits the processor's caches.
 LINEAR, CONSTANT = 15, 2

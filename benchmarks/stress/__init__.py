@@ -1,0 +1,1 @@
+"""Real servers under heavy or large load."""
