@@ -57,10 +57,10 @@ def timed(work, lines, repeats):
 
 
 @contextlib.contextmanager
-def calling(argv, name, arguments, lines, repeats):
+def calling(argv, name, arguments, lines, repeats, before=lambda: None):
     with harness.started(argv, **PIPES) as process:
         peer = load.Stdio(process, load.LEGACY)
-        yield timed(lambda: text_of(peer, name, arguments), lines, repeats)
+        yield timed(lambda: before() or text_of(peer, name, arguments), lines, repeats)
 
 
 def ranged_read():
@@ -96,6 +96,12 @@ def main(options):
                 "Ferrule": calling(ours, "list_dir", {}, count, 10),
                 "server-filesystem": calling(
                     theirs, "list_directory", {"path": str(folder)}, count, 10
+                ),
+            },
+            "Listing just after a change": {
+                "Ferrule": calling(ours, "list_dir", {}, count, 10, folder.touch),
+                "server-filesystem": calling(
+                    theirs, "list_directory", {"path": str(folder)}, count, 10, folder.touch
                 ),
             },
             "Reading one": {

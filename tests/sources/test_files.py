@@ -2,12 +2,14 @@ import asyncio
 import os
 import random
 import re
+import time
 import tracemalloc
 
 import pytest
 
 from ferrule import ProtocolError, ToolError
 from ferrule.sources.files import text as reading
+from ferrule.sources.files.scanning import Scanner
 from ferrule.sources.files.tree import Tree
 from ferrule.sources.settings import Files
 
@@ -111,7 +113,7 @@ async def test_no_tool_leaves_the_allowlists(serve, root):
 
 
 def test_a_link_put_in_place_after_the_check_is_not_followed(root, monkeypatch):
-    tree = Tree(Files(root=str(root)), str(root), None)
+    tree = Tree(Files(root=str(root)), str(root), Scanner((".md",), False), None)
     (root / "team/pay.md").write_text("fine")
     check = tree._real
 
@@ -217,3 +219,17 @@ async def test_files_are_resources_whose_changes_are_announced(serve, root):
         (root / "new.md").touch()
         while await changes.get() != ("resources", None):
             pass
+
+
+def test_a_large_folders_names_are_kept_only_until_it_changes(tmp_path, monkeypatch):
+    for number in range(300):
+        (tmp_path / f"{number}.md").touch()
+    scanner, changed = Scanner((".md",), False), tmp_path.stat().st_ctime_ns
+    monkeypatch.setattr(time, "time_ns", lambda: changed)
+    assert scanner.scan(str(tmp_path)) is not scanner.scan(str(tmp_path))
+    monkeypatch.setattr(time, "time_ns", lambda: changed + 10**10)
+    assert scanner.scan(str(tmp_path)) is scanner.scan(str(tmp_path))
+    (tmp_path / "0.md").unlink()
+    while tmp_path.stat().st_ctime_ns == changed:  # The file system's clock must move on too.
+        tmp_path.touch()
+    assert "0.md" not in scanner.scan(str(tmp_path)).files

@@ -60,7 +60,7 @@ def guarded(
         yield
     finally:
         if audit:
-            audit.flush()
+            audit.close()
 
 
 async def check_names(server: Authoring, config: Config, router: "Router | None") -> None:

@@ -1,5 +1,6 @@
 """The `ferrule` command."""
 
+import gc
 import importlib
 import io
 import sys
@@ -50,6 +51,7 @@ def _ferrule() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
     try:

@@ -16,6 +16,7 @@ _SECRET = re.compile(
     r"|authorization|cookie|credential|^requestState$|密码|密钥|口令",
     re.IGNORECASE,
 )
+_MAY_HOLD_MORE = frozenset({dict, list, str})
 _DESCRIBING = frozenset("type title description format writeOnly minLength maxLength".split())
 _SECRET_HEADER = re.compile(
     r"^(?!www-).*(auth|key|token|secret|passw|cookie|dpop|sign)", re.IGNORECASE
@@ -30,10 +31,11 @@ def value(data: Any, also: Container[str] = ()) -> Any:
     if isinstance(data, dict):
         shown = dict(data)
         for name, item in data.items():
-            is_secret = _is_secret(name[-200:]) or (also and name.casefold() in also)
-            if is_secret and not _is_schema(item):
+            if (_is_secret(name[-200:]) or (also and name.casefold() in also)) and not _is_schema(
+                item
+            ):
                 shown[name] = HIDDEN
-            elif type(item) in (dict, list, str):
+            elif type(item) in _MAY_HOLD_MORE:
                 shown[name] = value(item, also)
         return shown
     if isinstance(data, list):

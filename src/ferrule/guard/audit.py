@@ -26,6 +26,7 @@ _SUBJECTS = {
     "tasks/update": ("task_id", "taskId"),
     "tasks/cancel": ("task_id", "taskId"),
 }
+_OPEN_SECONDS = 0.05
 _LONGEST_TEXT = 1000
 _MOST_ITEMS = 200
 
@@ -34,10 +35,12 @@ class Audit:
     def __init__(self, table: settings.Audit) -> None:
         self._path = table.path
         self._secrets = frozenset(name.casefold() for name in table.redact)
-        self._lines: list[bytes] = []
+        self._entries: list[Json] = []
         self._is_failing = False
+        self._descriptor: int | None = None
         try:
             self._append(b"")
+            self.close()
         except OSError as error:
             raise SetupError(
                 f"Cannot write to {table.path}: {error.strerror}. Correct path under [audit]."
@@ -46,17 +49,21 @@ class Audit:
     async def __call__(self, call: Call, next: Handler) -> Outcome:
         if not (subject := _SUBJECTS.get(call.method)):
             return await next(call)
-        (label, key), params, began = subject, call.params, time.perf_counter()
-        entry = self._entry(call.caller)
-        entry["method"], entry[label] = call.method, _bounded(params.get(key))
+        (label, key), params, caller = subject, call.params, call.caller
+        named, began = params.get(key), time.perf_counter()
+        entry: Json = {
+            "time": datetime.now(UTC),
+            "caller": caller.name,
+            "tenant": caller.tenant,
+            "method": call.method,
+            label: _bounded(redaction.url(str(named)) if key == "uri" else named),
+            "outcome": "error",
+        }
         if key == "name":
             entry["arguments"] = self._shown(params.get("arguments") or {})
-        elif key == "uri":
-            entry["uri"] = redaction.url(str(entry["uri"]))
-        entry["outcome"] = "error"
         try:
             outcome = await next(call)
-            entry.update(_ending(outcome, call._refused))
+            _note_ending(entry, outcome, call._refused)
             return outcome
         except ProtocolError as error:
             entry["code"] = error.code
@@ -71,13 +78,20 @@ class Audit:
             self._write(entry)
 
     def turned_away(self, caller: Caller, reason: str) -> None:
-        self._write(self._entry(caller) | {"outcome": "refused", "reason": reason})
+        who = {"time": datetime.now(UTC), "caller": caller.name, "tenant": caller.tenant}
+        self._write(who | {"outcome": "refused", "reason": reason})
+
+    def close(self) -> None:
+        self.flush()
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
 
     def flush(self) -> None:
         """One appending write, which the system keeps whole among those of other workers."""
-        if not self._lines:
+        if not self._entries:
             return
-        data, self._lines = b"\n".join([*self._lines, b""]), []
+        data, self._entries = messages.encode_lines(self._entries), []
         try:
             # A full disk may have left half a line.
             self._append(b"\n" * self._is_failing + data)
@@ -86,9 +100,6 @@ class Audit:
             self._is_failing = True
             text = data.decode().rstrip()
             log.error("Cannot write to %s (%s), so here:\n%s", self._path, error.strerror, text)
-
-    def _entry(self, caller: Caller) -> Json:
-        return {"time": datetime.now(UTC), "caller": caller.name, "tenant": caller.tenant}
 
     def _shown(self, arguments: Any) -> Any:
         shown = redaction.value(arguments, self._secrets)
@@ -101,33 +112,34 @@ class Audit:
         return kept | ({"[cut]": len(shown) - len(kept)} if len(kept) < len(shown) else {})
 
     def _write(self, entry: Json) -> None:
-        if not self._lines:
+        if not self._entries:
             asyncio.get_running_loop().call_soon(self.flush)
-        self._lines.append(messages.encode(entry))
+        self._entries.append(entry)
 
     def _append(self, data: bytes) -> None:
-        # Opened each time, so that rotating the file needs no signal.
-        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-        descriptor = os.open(self._path, flags, 0o600)
-        try:
-            while data:
-                data = data[os.write(descriptor, data) :]
-        finally:
-            os.close(descriptor)
+        if self._descriptor is None:
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+            self._descriptor = os.open(self._path, flags, 0o600)
+            # Open only briefly, so that rotating the file needs no signal.
+            asyncio.get_running_loop().call_later(_OPEN_SECONDS, self.close)
+        while data:
+            data = data[os.write(self._descriptor, data) :]
 
 
-def _ending(outcome: Outcome, refused: bool) -> Json:
+def _note_ending(entry: Json, outcome: Outcome, refused: bool) -> None:
     """A tool's own error text is left out, since it may quote a secret."""
     if isinstance(outcome, NeedsInput):
-        return {"outcome": "input_required"}
-    if isinstance(outcome, Started):
-        return {"outcome": "task", "task_id": outcome.task.get("taskId")}
-    result = outcome.result
-    if refused:
-        return {"outcome": "refused", "reason": result["content"][0]["text"]}
-    if "_meta" in result and (id := result["_meta"].get(messages.UNFINISHED_TASK)):
-        return {"outcome": "task", "task_id": id}
-    return {"outcome": "error" if result.get("isError") else "ok"}
+        entry["outcome"] = "input_required"
+    elif isinstance(outcome, Started):
+        entry.update(outcome="task", task_id=outcome.task.get("taskId"))
+    elif refused:
+        entry.update(outcome="refused", reason=outcome.result["content"][0]["text"])
+    elif "_meta" in outcome.result and (
+        id := outcome.result["_meta"].get(messages.UNFINISHED_TASK)
+    ):
+        entry.update(outcome="task", task_id=id)
+    elif not outcome.result.get("isError"):
+        entry["outcome"] = "ok"
 
 
 def _clipped(text: str) -> str:

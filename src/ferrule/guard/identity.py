@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ferrule")
 
+_BEARER = b"Bearer "
+
 
 class Identified(NamedTuple):
     caller: Caller
@@ -39,7 +41,7 @@ class Identity:
         self.settings = auth
         # A dict compares keys only once their randomly keyed hashes agree, so timing tells nothing.
         self._tokens = {
-            one.token.encode(): Identified(caller_for(one, name))
+            _BEARER + one.token.encode(): Identified(caller_for(one, name))
             for name, one in auth.tokens.items()
         }
         for name in (name for name, one in auth.tokens.items() if len(one.token) < 16):
@@ -54,9 +56,12 @@ class Identity:
     async def identify(self, headers: Headers, address: str) -> Identified:
         if self._proxy and (caller := self._proxy.caller(headers, address)):
             return Identified(caller)
-        scheme, _, token = headers.get(b"authorization", b"").strip().partition(b" ")
+        sent = headers.get(b"authorization", b"")
+        if known := self._tokens.get(sent):
+            return known
+        scheme, _, token = sent.strip().partition(b" ")
         if scheme.lower() == b"bearer" and (self._tokens or self._issuer):
-            if known := self._tokens.get(token := token.strip()):
+            if known := self._tokens.get(_BEARER + (token := token.strip())):
                 return known
             if self._issuer:
                 return await self._issuer.identify(token)

@@ -13,7 +13,8 @@ from ferrule.guard.settings import Rule
 from ferrule.wire.messages import encode
 
 _LONGEST = 8192
-_SCALARS = frozenset({str, int, float, bool})
+_NUMBERS = frozenset({int, float})
+_SCALARS = _NUMBERS | {str, bool}
 # Ways for a URI to fit a pattern and still mean another place to whoever serves it.
 _DEVIOUS = re.compile(r"(^|[/\\])\.\.($|[/\\?#;])|[\0-\x1f]")
 
@@ -103,9 +104,9 @@ class Check:
             and self._pattern.fullmatch(text)
         ):
             return False
-        if rule.min is not None and (kind in (str, bool) or not value >= rule.min):
+        if rule.min is not None and (kind not in _NUMBERS or not value >= rule.min):
             return False
-        if rule.max is not None and (kind in (str, bool) or not value <= rule.max):
+        if rule.max is not None and (kind not in _NUMBERS or not value <= rule.max):
             return False
         return self._folders is None or (kind is str and self._is_under(value))
 

@@ -71,7 +71,9 @@ class Dispatcher:
 
     async def handle(self, call: Call) -> Outcome:
         if call.method == "tools/call":
-            tool = _find("tool", self._catalog.tools, messages.field(call.params, "name", str))
+            name = messages.field(call.params, "name", str)
+            if not (tool := self._catalog.tools.get(name)):
+                raise unknown("tool", name)
             return await tool.call(call, self._runtime)
         try:
             return await self._other(call)

@@ -3,6 +3,10 @@
 from collections.abc import Callable, Iterable
 
 
+def fits(text: str, budget: int) -> bool:
+    return len(text) * 4 <= budget or len(text.encode(errors="replace")) <= budget
+
+
 def clipped(text: str, budget: int) -> str:
     """As much of the text as fits in `budget` bytes."""
     return text[:budget].encode(errors="replace")[:budget].decode(errors="ignore")
@@ -14,11 +18,6 @@ def marker(how: str) -> str:
 
 def page(lines: Iterable[str], budget: int, go_on: Callable[[int], str]) -> str:
     """The lines that fit. `go_on` is given how many did, and says how to get the rest."""
-    if (
-        isinstance(lines, list)
-        and len((whole := "\n".join(lines)).encode(errors="replace")) < budget
-    ):
-        return whole
     shown: list[str] = []
     for line in lines:
         budget -= len(line.encode(errors="replace")) + 1

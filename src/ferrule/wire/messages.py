@@ -50,6 +50,7 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 _NOUNS: dict[type, str] = {str: "a string", dict: "an object", list: "an array"}
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 # A deep copy in two halves, of which only the cheap first is usually needed.
 snapshot, restore = _encode, _decode
 # Valid inside a JSON string, but some clients split lines on them.
@@ -104,10 +105,17 @@ Message = Request | Notification | Response | Malformed
 def encode(value: Any) -> bytes:
     """One line of JSON."""
     data = _encode(value)
-    if not data.isascii():
-        for character, escape in _LINE_BREAKS:
-            if character[0] in data:  # One byte is far quicker to look for than three.
-                data = data.replace(character, escape)
+    return data if data.isascii() else _escaped(data)
+
+
+def encode_lines(values: list[Any]) -> bytes:
+    return _escaped(_encode_lines(values))
+
+
+def _escaped(data: bytes) -> bytes:
+    for character, escape in _LINE_BREAKS:
+        if character[0] in data:  # One byte is far quicker to look for than three.
+            data = data.replace(character, escape)
     return data
 
 

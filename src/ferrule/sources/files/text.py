@@ -92,8 +92,9 @@ class Document:
             raise ToolError(f"{self.path} ends before line {first}. count_words gives its length.")
         if last is not None and len(lines := kept.split("\n", last - first + 1)) > last - first + 1:
             kept = kept[: len(kept) - len(lines[-1])]
-        if len(kept) * 4 <= budget or (shown := output.clipped(kept, budget)) == kept:
+        if output.fits(kept, budget):
             return kept
+        shown = output.clipped(kept, budget)
         until = f", end_line={last}" if last else ""
         if whole := shown[: shown.rfind("\n") + 1]:
             onward = first + whole.count("\n")

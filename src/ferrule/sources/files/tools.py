@@ -60,18 +60,16 @@ class _Folder:
         tree = self._tree(ctx.caller, "tool", "list_dir")
         with tree.listed(parts := tree.find(path, is_folder=True)) as (_, entries):
             above = "".join(f"{part}/" for part in parts)
-        folder, file = f"[DIR] {above}", f"[FILE] {above}"
-        lines = [folder + name for name in entries.folders] + [
-            file + name for name in entries.files
-        ]
-        return (
-            output.page(
+        groups = (f"\n[DIR] {above}", entries.folders), (f"\n[FILE] {above}", entries.files)
+        text = "".join(mark + mark.join(names) for mark, names in groups if names)[1:]
+        if skip or not output.fits(text, self._budget):
+            lines = text.split("\n")
+            text = output.page(
                 lines[skip:],
                 self._budget,
                 lambda count: f"It has {len(lines)} entries. Go on with skip={skip + count}.",
             )
-            or "Nothing is listed here."
-        )
+        return text or "Nothing is listed here."
 
     def read_markdown(
         self,

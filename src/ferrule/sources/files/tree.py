@@ -12,6 +12,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from ferrule.core.errors import ToolError
+from ferrule.sources.files.scanning import Scanner
 from ferrule.sources.settings import Files
 from ferrule.wire.errors import brief
 
@@ -40,9 +41,14 @@ class Tree:
     """`shows` narrows it further. It is given a path, and whether that is a folder's."""
 
     def __init__(
-        self, settings: Files, root: str, shows: Callable[[str, bool], bool] | None
+        self,
+        settings: Files,
+        root: str,
+        scanner: Scanner,
+        shows: Callable[[str, bool], bool] | None,
     ) -> None:
         self.root = os.path.realpath(root)
+        self._scanner = scanner
         self._shows = shows
         self._hidden = settings.hidden
         self._extensions = tuple(settings.extensions)
@@ -135,27 +141,16 @@ class Tree:
         return parts
 
     def _entries(self, folder: Folder, parts: Parts) -> Entries:
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-        others = [entry for entry in entries if not entry.is_file(follow_symlinks=False)]
-        files = [entry.name for entry in (set(entries).difference(others) if others else entries)]
-        # As `allows` would, but quickly, since files are many.
-        extensions, folders, links = self._extensions, [], set()
+        files, others = self._scanner.scan(folder)
         if not self._is_listed(parts, False):
             files = []
-        if not self._hidden and "/." in f"/{'/'.join(files)}":
-            files = [name for name in files if name[0] != "."]
-        files = [name for name in files if name.lower().endswith(extensions)]
         if self._shows:
             files = [name for name in files if self._shows("/".join((*parts, name)), False)]
-        for entry in others:
-            if self._real((*parts, entry.name), True) is not None:
-                folders.append(entry.name)
-            elif self._real((*parts, entry.name), False) is not None:
-                files.append(entry.name)
-            if entry.is_symlink():
-                links.add(entry.name)
-        return Entries(_showable(folders), _showable(files), links)
+        folders = [name for name in others if self._real((*parts, name), True) is not None]
+        linked = [name for name in others if self._real((*parts, name), False) is not None]
+        above = os.path.join(self.root, *parts)
+        links = {name for name in (*folders, *linked) if os.path.islink(f"{above}/{name}")}
+        return Entries(folders, sorted(files + linked) if linked else files, links)
 
     def _real(self, parts: Parts, is_folder: bool) -> Parts | None:
         """Where a path leads, if it exists and both it and that place are allowed."""
@@ -218,15 +213,6 @@ def _close(folder: Folder) -> None:
 
 def _split(path: str) -> Parts:
     return tuple([part for part in path.split("/") if part not in ("", ".")])
-
-
-def _showable(names: list[str]) -> list[str]:
-    return sorted(names if "".join(names).isprintable() else filter(_is_text, names))
-
-
-def _is_text(name: str) -> bool:
-    """False for a name that a listing could not show on one line, or at all."""
-    return not any(unicodedata.category(character) in ("Cc", "Cs") for character in name)
 
 
 def _folded(text: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from ferrule.core.call import TENANT, Caller, Kind, plain_tenant
 from ferrule.core.errors import SetupError, ToolError
 from ferrule.guard.grants import Grant
+from ferrule.sources.files.scanning import Scanner
 from ferrule.sources.files.tree import Tree
 from ferrule.sources.settings import Files
 
@@ -20,6 +21,7 @@ class Views:
     def __init__(self, settings: Files, grant: Callable[[Caller], Grant] | None) -> None:
         self._settings = settings
         self._grant = grant
+        self._scanner = Scanner(tuple(settings.extensions), settings.hidden)
         shared, by_tenant, _ = settings.root.partition(TENANT)
         # The folder that holds every caller's.
         self.top = os.path.realpath(os.path.dirname(shared) if by_tenant else shared)
@@ -41,4 +43,4 @@ class Views:
                 raise ToolError("There is no folder for this caller's tenant.")
         grant = self._grant and self._grant(caller)
         shows = grant.confinement(kind, name, TAKE_A_FILE, TAKE_A_FOLDER) if grant else None
-        return Tree(self._settings, root, shows)
+        return Tree(self._settings, root, self._scanner, shows)
