@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import typing
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import ferrule
 from ferrule.app import config
 from ferrule.cli.main import _ferrule
 from ferrule.server import authoring
+from ferrule.wire import errors
 
 
 def call_form(function):
@@ -59,8 +61,24 @@ def tables(kind, where=""):
         yield from tables(inner, where + ".*" * (typing.get_origin(kind) is dict))
 
 
+def others():
+    source = "".join(
+        file.read_text("utf-8") for file in Path(ferrule.__file__).parent.rglob("*.py")
+    )
+    yield " ".join(sorted(set(re.findall(r'"(FERRULE_[A-Z_]+)"', source))))
+    codes = {name: code for name, code in vars(errors).items() if type(code) is int}
+    yield " ".join(f"{name}={code}" for name, code in codes.items() if code > -32000)
+    for instance in (
+        ferrule.TransportError(""),
+        ferrule.ProtocolError(0, ""),
+        ferrule.Declined(""),
+    ):
+        fields = [name for name in vars(instance) if name[0] != "_"]
+        yield f"{type(instance).__name__}: {' '.join(fields)}"
+
+
 def surface():
-    return [*names(), *commands(), *tables(config.Config), " ".join(config._VARIABLES)]
+    return [*names(), *commands(), *tables(config.Config), *others()]
 
 
 def test_the_public_surface_is_as_recorded():

@@ -154,7 +154,7 @@ def test_trailers_without_end_are_cut_off(url):
 
 def test_a_reply_that_is_never_read_is_dropped(limited):
     message = modern("tools/call", tool("echo", text="a" * 1000, times=12_000))
-    with serve_http(*limited(drain_seconds=0.5)) as process:
+    with serve_http(*limited(unread_seconds=0.5)) as process:
         connection = http.client.HTTPConnection(urlsplit(process.url).netloc, timeout=PATIENCE)
         connection.request("POST", "/mcp", json.dumps(message), mirror(message))
         process.logged("has not read its reply")

@@ -233,3 +233,12 @@ def test_a_large_folders_names_are_kept_only_until_it_changes(tmp_path, monkeypa
     while tmp_path.stat().st_ctime_ns == changed:  # The file system's clock must move on too.
         tmp_path.touch()
     assert "0.md" not in scanner.scan(str(tmp_path)).files
+
+
+def test_a_linked_folder_shows_only_what_its_real_place_allows(root):
+    (root / "team/up").symlink_to("..")
+    (root / "payroll.md").write_text("salary 987")
+    settings = Files(root=str(root), folders=["team"])
+    tree = Tree(settings, str(root), Scanner((".md",), False), None)
+    with tree.listed(("team", "up")) as (_, entries):
+        assert entries.files == ["link.md"]  # It leads back into team.

@@ -20,6 +20,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     session_seconds: float = 7 * 24 * 3600
     stream_after_seconds: float = 2
     keepalive_seconds: float = 15
+    unread_seconds: float = 60
     drain_seconds: float = 30
 
     def __post_init__(self) -> None:

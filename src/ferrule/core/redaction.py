@@ -12,7 +12,7 @@ HIDDEN = "[redacted]"
 
 _SECRET = re.compile(
     r"passw(or)?d|passphrase|pwd$|(^|[-_])pass$|secret|(api|access|private)[-_ ]?key"
-    r"|(?<!progress)token([-_]?value)?$|^tokens$"
+    r"|(?<!progress)token([-_]?value)?$|(^|access|refresh|auth)[-_]?tokens$|^(jwt|auth)$"
     r"|authorization|cookie|credential|^requestState$|密码|密钥|口令",
     re.IGNORECASE,
 )

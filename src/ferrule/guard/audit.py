@@ -26,7 +26,6 @@ _SUBJECTS = {
     "tasks/update": ("task_id", "taskId"),
     "tasks/cancel": ("task_id", "taskId"),
 }
-_OPEN_SECONDS = 0.05
 _LONGEST_TEXT = 1000
 _MOST_ITEMS = 200
 
@@ -37,10 +36,9 @@ class Audit:
         self._secrets = frozenset(name.casefold() for name in table.redact)
         self._entries: list[Json] = []
         self._is_failing = False
-        self._descriptor: int | None = None
+        self._file: tuple[int, os.stat_result] | None = None
         try:
             self._append(b"")
-            self.close()
         except OSError as error:
             raise SetupError(
                 f"Cannot write to {table.path}: {error.strerror}. Correct path under [audit]."
@@ -83,9 +81,7 @@ class Audit:
 
     def close(self) -> None:
         self.flush()
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+        self._release()
 
     def flush(self) -> None:
         """One appending write, which the system keeps whole among those of other workers."""
@@ -117,13 +113,25 @@ class Audit:
         self._entries.append(entry)
 
     def _append(self, data: bytes) -> None:
-        if self._descriptor is None:
+        if not self._file or not self._is_in_place(self._file[1]):
+            self._release()
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-            self._descriptor = os.open(self._path, flags, 0o600)
-            # Open only briefly, so that rotating the file needs no signal.
-            asyncio.get_running_loop().call_later(_OPEN_SECONDS, self.close)
+            descriptor = os.open(self._path, flags, 0o600)
+            self._file = descriptor, os.fstat(descriptor)
         while data:
-            data = data[os.write(self._descriptor, data) :]
+            data = data[os.write(self._file[0], data) :]
+
+    def _is_in_place(self, opened: os.stat_result) -> bool:
+        """Looked at each time, so that rotating the file needs no signal."""
+        try:
+            return os.path.samestat(opened, os.stat(self._path))
+        except OSError:
+            return False
+
+    def _release(self) -> None:
+        if self._file:
+            os.close(self._file[0])
+            self._file = None
 
 
 def _note_ending(entry: Json, outcome: Outcome, refused: bool) -> None:

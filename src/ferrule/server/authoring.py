@@ -93,6 +93,10 @@ class Authoring:
     ) -> None:
         if page_size is not None and page_size < 1:
             raise ValueError("page_size must be at least 1, or None for a single page")
+        try:
+            inspect.signature(lifespan or contextlib.nullcontext).bind()
+        except TypeError:
+            raise TypeError("lifespan must be a function without parameters.") from None
         info = present(name=name, version=version, title=title, icons=_icons(icons))
         self._catalog = Catalog(info, instructions, _hints(cache_ttl, cache_scope), page_size)
         # The name and the file that made this server, which tell its store from others'.

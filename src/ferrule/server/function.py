@@ -71,7 +71,7 @@ class Function:
         self._defaults = {} if schema is None else schema_defaults(schema) | own
         listed = self.schema.get("properties", {})
         is_aliased = (
-            schema is None and len(listed) == len(parameters) and listed.keys() != parameters.keys()
+            schema is None and len(listed) == len(parameters) and list(listed) != list(parameters)
         )
         self._aliases = dict(zip(parameters, listed, strict=True)) if is_aliased else {}
         kinds = {n: types_of(one) for n, one in self.schema.get("properties", {}).items()}

@@ -24,6 +24,9 @@ async def serve(
     service: Service, options: Options, listener: socket.socket, ready: Callable[[], None]
 ) -> None:
     """Serve until a signal comes, then let running calls finish."""
+    if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        # Otherwise megabytes wait in the kernel, and a slow reader looks like a stalled one.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 128 * 1024)
     config = uvicorn.Config(
         Endpoint(service, options),
         interface="asgi3",
@@ -69,7 +72,7 @@ class _Server(uvicorn.Server):
         total = sum(size for size, _ in self._backlogs.values())
         for connection, (size, seconds) in self._backlogs.items():
             is_too_much = total > _UNREAD_IN_ALL * limits.queued_bytes
-            if seconds > limits.drain_seconds or (seconds and is_too_much):
+            if seconds > limits.unread_seconds or (seconds > 2 and is_too_much):
                 log.warning("A client has not read its reply for %d s, and is dropped", seconds)
                 connection.transport.abort()
                 total -= size

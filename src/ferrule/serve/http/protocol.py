@@ -17,24 +17,23 @@ class Protocol(HttpToolsProtocol):
     _unread: tuple[bytes, int] | None = None
 
     def data_received(self, data: bytes) -> None:
-        before = self.cycle and len(self.cycle.body)
+        # httptools would buffer a request's head, or its trailers, without end.
+        self._head_bytes += len(data)
         super().data_received(data)
         while self._unread:
             (head, offset), self._unread = self._unread, None
             super().data_received(data := head + data[offset:])
-        # httptools would buffer a request's head, or its trailers, without end.
-        cycle = self.cycle
-        in_head = cycle is None or cycle.scope is not self.scope
-        if in_head or (cycle.more_body and len(cycle.body) == before and self._is_chunked()):
-            self._head_bytes += len(data)
-        else:
+        in_head = self.cycle is None or self.cycle.scope is not self.scope
+        if not in_head and not self.cycle.more_body:
             self._head_bytes = 0
-        if self._head_bytes > _MOST_HEAD_BYTES:
-            self.transport.write(b"HTTP/1.1 431 Request Header Fields Too Large\r\n\r\n")
+        elif self._head_bytes > _MOST_HEAD_BYTES:
+            if in_head:
+                self.transport.write(b"HTTP/1.1 431 Request Header Fields Too Large\r\n\r\n")
             self.transport.close()
 
-    def _is_chunked(self) -> bool:
-        return any(name == b"transfer-encoding" for name, _ in self.headers)
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
 
     def _should_upgrade(self) -> bool:
         return self.parser.get_method() != b"CONNECT"
@@ -49,6 +48,7 @@ class Protocol(HttpToolsProtocol):
         head = [b"%s %s HTTP/1.1" % (self.parser.get_method(), self.url)]
         head += [b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade"]
         self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn's has.
         self._unread = b"\r\n".join([*head, b"", b""]), stopped.args[0]
 
     def connection_made(self, transport: Any) -> None:

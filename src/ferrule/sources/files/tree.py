@@ -144,6 +144,10 @@ class Tree:
         files, others = self._scanner.scan(folder)
         if not self._is_listed(parts, False):
             files = []
+        if (real := self._real(parts, True)) != parts:  # Through a link, both places must allow it.
+            files = [
+                name for name in files if real is not None and self.allows((*real, name), False)
+            ]
         if self._shows:
             files = [name for name in files if self._shows("/".join((*parts, name)), False)]
         folders = [name for name in others if self._real((*parts, name), True) is not None]
