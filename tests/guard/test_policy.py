@@ -272,3 +272,20 @@ def test_patterns_agree_with_a_regular_expression():
             "".join(chance.choices(one, k=chance.randrange(7))) for one in ("ab*", "ab")
         )
         assert Patterns([pattern]).fit(name) == bool(re.fullmatch(pattern.replace("*", ".*"), name))
+
+
+@pytest.mark.parametrize("revision", [MODERN, LEGACY])
+def test_a_guarded_call_is_freed_without_the_collector(tmp_path, revision):
+    table = """
+    audit.path = "audit.jsonl"
+    auth.anonymous.roles = ["clerk"]
+    policy.confirm = ["multiply"]
+    roles.clerk = { tools = ["*"], rate = "100/minute", arguments.add.a.max = 10 }
+    """
+    with serve_http(configured(tmp_path, table, "garbage.py")) as process:
+        peer = HttpPeer(process.url, revision)
+        peer.answer = lambda *_: accept(confirm=True)
+        assert text(peer.call("add", a=5, b=3)) == "8"
+        assert peer.call("add", a=11, b=3)["isError"]
+        assert text(peer.call("multiply", a=5, b=3)) == "15"
+        assert text(peer.call("calls_in_cycles")) == "0"

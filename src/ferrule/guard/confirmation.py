@@ -21,7 +21,7 @@ class Confirmation:
     """It keeps its own state around the tool's, so the user is asked once in a conversation."""
 
     def __init__(self, call: Call, tool: str) -> None:
-        self._call = call
+        self._capabilities = call.capabilities
         self._tool = tool
         # None until the user has answered.
         self._is_given: bool | None = None
@@ -50,7 +50,7 @@ class Confirmation:
         params = {"mode": "form", "message": message, "requestedSchema": _FORM}
         question = {"method": "elicitation/create", "params": params}
         try:
-            capabilities.require([question], self._call.capabilities)
+            capabilities.require([question], self._capabilities)
         except ProtocolError:
             return (
                 f"{self._tool} needs the user's confirmation, and this client cannot ask for it. "

@@ -11,7 +11,7 @@ from ferrule.core.call import Call, Caller, Finished, Handler, Kind, Outcome, Pr
 from ferrule.core.errors import not_found, tool_error, unknown
 from ferrule.core.store import Store
 from ferrule.guard.confirmation import Confirmation
-from ferrule.guard.grants import Grant, broken_rule
+from ferrule.guard.grants import Checks, Grant, broken_rule
 from ferrule.guard.rates import Rates
 from ferrule.wire import messages
 from ferrule.wire.errors import RATE_LIMITED, ProtocolError
@@ -85,18 +85,16 @@ class Policy:
         ):
             raise _hidden(call, grant, unknown("tool", name))
         elif grant.rate and (wait := await self._wait(call, grant)):
-            return _refusal(call, _slow_down(wait))
+            call._refused = True
+            return Finished(tool_error(_slow_down(wait)))
+        if not (needs_confirmation or all(alternatives)):
+            return await next(call)
         confirmation = Confirmation(call, name) if needs_confirmation else None
-
-        def admit(values: Json) -> Outcome | None:
-            obstacle = broken_rule(alternatives, values) or (
-                confirmation.obstacle(values) if confirmation else None
-            )
-            return _refusal(call, obstacle) if isinstance(obstacle, str) else obstacle
-
-        if confirmation or all(alternatives):
-            call._admit = admit
-        outcome = await next(call)
+        call._admit = gate = _Gate(alternatives, confirmation)
+        try:
+            outcome = await next(call)
+        finally:
+            call._refused |= gate.has_refused
         return confirmation.carried(outcome) if confirmation else outcome
 
     async def _shows(self, caller: Caller, grant: Grant, kind: Kind, name: str) -> bool:
@@ -172,15 +170,32 @@ class Policy:
         return math.ceil(await self._rates.take(call.caller, *grant.rate)) if grant.rate else 0
 
 
+class _Gate:
+    """Judges a tool's final arguments.
+
+    It must not refer to the call that holds it, or each request would wait for the collector.
+    """
+
+    has_refused = False
+
+    def __init__(self, alternatives: list[Checks], confirmation: Confirmation | None) -> None:
+        self._alternatives = alternatives
+        self._confirmation = confirmation
+
+    def __call__(self, values: Json) -> Outcome | None:
+        obstacle = broken_rule(self._alternatives, values) or (
+            self._confirmation.obstacle(values) if self._confirmation else None
+        )
+        if not isinstance(obstacle, str):
+            return obstacle
+        self.has_refused = True
+        return Finished(tool_error(obstacle))
+
+
 def _hidden(call: Call, grant: Grant, error: ProtocolError) -> ProtocolError:
     """The very error for something that does not exist."""
     call._refused = True
     return ProtocolError(error.code, error.message + _NO_ROLE * grant.is_empty, error.data)
-
-
-def _refusal(call: Call, text: str) -> Finished:
-    call._refused = True
-    return Finished(tool_error(text))
 
 
 def _slow_down(seconds: int) -> str:
