@@ -288,4 +288,4 @@ def test_a_guarded_call_is_freed_without_the_collector(tmp_path, revision):
         assert text(peer.call("add", a=5, b=3)) == "8"
         assert peer.call("add", a=11, b=3)["isError"]
         assert text(peer.call("multiply", a=5, b=3)) == "15"
-        assert text(peer.call("calls_in_cycles")) == "0"
+        assert text(peer.call("left_in_cycles")) == "0"

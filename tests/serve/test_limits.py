@@ -163,3 +163,12 @@ def test_a_reply_that_is_never_read_is_dropped(limited):
             pytest.raises((http.client.IncompleteRead, ConnectionError)),
         ):
             connection.getresponse().read()
+
+
+def test_an_ended_stream_is_freed_without_the_collector():
+    with serve_http(SERVERS / "garbage.py") as process:
+        session = HttpPeer(process.url).headers
+        stream = Reply("GET", process.url, headers=session)
+        assert Reply("DELETE", process.url, headers=session).status < 300
+        assert list(stream.messages()) == []
+        assert text(HttpPeer(process.url).call("left_in_cycles")) == "0"

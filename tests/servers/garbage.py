@@ -1,3 +1,4 @@
+import asyncio
 import gc
 
 from ferrule import Call, Server
@@ -17,6 +18,6 @@ def multiply(a: int, b: int) -> int:
 
 
 @server.tool
-async def calls_in_cycles() -> int:
+async def left_in_cycles() -> int:
     gc.collect()
-    return sum(isinstance(one, Call) for one in gc.garbage)
+    return sum(isinstance(one, Call | asyncio.Task) for one in gc.garbage)

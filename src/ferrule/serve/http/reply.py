@@ -187,6 +187,7 @@ class _Stream:
             self._watcher.cancel()
             if self._pump:
                 self._pump.cancel()
+                self._pump = None  # A cancelled task's traceback points back here.
 
     async def _watch(self, receive: Receive, on_drop: Callable[[], None]) -> None:
         while (await receive())["type"] != "http.disconnect":

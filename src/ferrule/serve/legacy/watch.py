@@ -39,6 +39,7 @@ class Watch:
         self._session.on_subscription.remove(self._follow)
         for task in (self._lists, *self._uris.values()):
             task.cancel()
+        del self._lists, self._uris  # A cancelled task's traceback points back here.
 
     def _follow(self) -> None:
         for uri in self._uris.keys() - self._session.uris:
