@@ -172,3 +172,11 @@ def test_an_ended_stream_is_freed_without_the_collector():
         assert Reply("DELETE", process.url, headers=session).status < 300
         assert list(stream.messages()) == []
         assert text(HttpPeer(process.url).call("left_in_cycles")) == "0"
+
+
+@pytest.mark.parametrize("name", ["fail", "job", "absent"])
+def test_a_call_is_freed_without_the_collector(name):
+    with serve_stdio(SERVERS / "garbage.py") as process:
+        peer = StdioPeer(process)
+        peer.request("tools/call", tool(name))
+        assert text(peer.call("left_in_cycles")) == "0"

@@ -1,7 +1,7 @@
 import asyncio
 import gc
 
-from ferrule import Call, Server
+from ferrule import Call, Server, ToolError
 
 server = Server("garbage")
 gc.set_debug(gc.DEBUG_SAVEALL)
@@ -15,6 +15,16 @@ async def add(a: int, b: int) -> int:
 @server.tool
 def multiply(a: int, b: int) -> int:
     return a * b
+
+
+@server.tool
+def fail():
+    raise ToolError("No.")
+
+
+@server.tool(task=True)
+async def job() -> str:
+    return "done"
 
 
 @server.tool

@@ -65,6 +65,8 @@ class Service:
         try:
             ending = await work
         except ProtocolError as error:
+            # Its frames lead back to the exchange, and a cycle would wait for the collector.
+            error.__traceback__ = error.__context__ = error.__cause__ = None
             ending = error
         except GeneratorExit:
             raise

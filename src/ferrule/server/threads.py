@@ -31,9 +31,12 @@ class Threads:
         self._new.append((future, contextvars.copy_context(), work))
         self._unfinished += 1
         value, error = await future
-        if error is not None:
+        if error is None:
+            return value
+        try:
             raise error
-        return value
+        finally:
+            del future, error  # Its traceback holds this frame, and with it the call's arguments.
 
     async def close(self, seconds: float) -> None:
         """Give cancelled handlers a moment to clean up, then let the threads go."""
@@ -65,6 +68,7 @@ class Threads:
             self._done.append((future, None if future.cancelled() else context.run(work), None))
         except BaseException as error:
             self._done.append((future, None, error))
+            del future  # As in `run`.
         if not self._waking and not self._loop.is_closed():
             self._waking = True
             self._loop.call_soon_threadsafe(self._collect)

@@ -85,10 +85,16 @@ class Lease:
                 self._on_progress()
             return True
 
+        self._attempt(work, done)
+        return done
+
+    def _attempt(
+        self, work: Callable[[TaskTable], bool], done: concurrent.futures.Future[bool]
+    ) -> None:
         def settle(attempt: concurrent.futures.Future[bool]) -> None:
             error = attempt.exception()
             if isinstance(error, StoreError):
-                timer = threading.Timer(_RETRY_SECONDS, start)
+                timer = threading.Timer(_RETRY_SECONDS, self._attempt, (work, done))
                 timer.daemon = True
                 timer.start()
             elif error:
@@ -96,11 +102,7 @@ class Lease:
             else:
                 done.set_result(attempt.result())
 
-        def start() -> None:
-            if self.over:
-                done.set_result(False)
-            else:
-                self._store.with_tasks(work).add_done_callback(settle)
-
-        start()
-        return done
+        if self.over:
+            done.set_result(False)
+        else:
+            self._store.with_tasks(work).add_done_callback(settle)
