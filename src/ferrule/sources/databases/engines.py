@@ -37,7 +37,7 @@ class Sqlite:
         location = f"file:{quote(url.database or '')}?mode=ro"
         self.engine = sqlalchemy.create_engine(
             "sqlite://",
-            creator=lambda: sqlite3.connect(location, settings.timeout, uri=True),
+            creator=lambda: sqlite3.connect(location, timeout=settings.timeout, uri=True),
             poolclass=sqlalchemy.NullPool,
         )
 
