@@ -107,6 +107,20 @@ async def test_the_client_follows_detaches_resumes_and_cancels(start, gate, revi
     second.logged("cleaned up")
 
 
+@pytest.mark.parametrize("revision", [MODERN, LEGACY])
+async def test_a_task_is_cancelled_before_its_follower_gives_up(start, gate, revision):
+    url = start(wait=0).url
+    async with Client(url, revision=revision) as client:
+        id = (await client.call_tool("staged", {"gate": gate}, detach=True)).task_id
+        following = asyncio.create_task(
+            client.resume_task(id, on_progress=lambda *_: following.cancel())
+        )
+        await asyncio.wait([following])
+    async with Client(url) as client:
+        assert following.cancelled()
+        assert (await client.get_task(id)).status == "cancelled"
+
+
 async def test_a_task_belongs_to_its_caller_and_no_token_is_stored(start, tmp_path):
     url = start().url
     async with (

@@ -16,6 +16,8 @@ from ferrule.wire import capabilities, messages
 from ferrule.wire.errors import UNAVAILABLE, ProtocolError, brief
 from ferrule.wire.messages import Json
 
+_ABANDON_SECONDS = 2
+
 
 @dataclass
 class Following:
@@ -47,7 +49,9 @@ class Following:
         try:
             return await self._poll(timeout, first_wait)
         except (asyncio.CancelledError, Silence):
-            self.connection.link.in_background(self._abandon())
+            # Waited for, since the caller may close the client next, which would abort it.
+            if abandoning := self.connection.link.in_background(self._abandon()):
+                await asyncio.wait([abandoning], timeout=_ABANDON_SECONDS)
             raise
 
     async def _poll(self, timeout: float | None, wait: object) -> Json:
