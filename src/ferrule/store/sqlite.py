@@ -111,9 +111,8 @@ class SqliteStore(Store):
             loop.call_soon_threadsafe(self._deliver, RECOVERED, None)
         now = time.time()
         if now > self._next_sweep:
-            self._next_sweep = (
-                now + 60
-            )  # Stands if this fails, so that a lock is not waited on again.
+            # Stands if this fails, so that a lock is not waited on again.
+            self._next_sweep = now + 60
             db.execute(
                 "DELETE FROM events WHERE id < coalesce("
                 "(SELECT id FROM events WHERE created > ? ORDER BY id LIMIT 1), 1e18)",
