@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from ferrule import Client, ProtocolError, ToolError
+from ferrule import Client, ProtocolError, ToolError, TransportError
 
 from support.peers import EVERYTHING, LEGACY, MODERN, HttpPeer, accept, post_modern, text, tool
 from support.processes import FERRULE, ROOT, run
@@ -108,17 +108,21 @@ async def test_the_client_follows_detaches_resumes_and_cancels(start, gate, revi
 
 
 @pytest.mark.parametrize("revision", [MODERN, LEGACY])
-async def test_a_task_is_cancelled_before_its_follower_gives_up(start, gate, revision):
-    url = start(wait=0).url
+@pytest.mark.parametrize("cancels", [False, True])
+async def test_closing_the_client_cancels_a_task_only_if_its_follower_was_cancelled(
+    start, gate, revision, cancels
+):
+    url, heard = start(wait=0).url, asyncio.Event()
     async with Client(url, revision=revision) as client:
         id = (await client.call_tool("staged", {"gate": gate}, detach=True)).task_id
-        following = asyncio.create_task(
-            client.resume_task(id, on_progress=lambda *_: following.cancel())
-        )
-        await asyncio.wait([following])
+        following = asyncio.create_task(client.resume_task(id, on_progress=lambda *_: heard.set()))
+        await heard.wait()
+        if cancels:
+            following.cancel()
+    with pytest.raises(asyncio.CancelledError if cancels else TransportError):
+        await following
     async with Client(url) as client:
-        assert following.cancelled()
-        assert (await client.get_task(id)).status == "cancelled"
+        assert (await client.get_task(id)).status == ("cancelled" if cancels else "working")
 
 
 async def test_a_task_belongs_to_its_caller_and_no_token_is_stored(start, tmp_path):

@@ -15,7 +15,7 @@ from ferrule.client.auth.options import Auth
 from ferrule.client.callbacks import Answerer, InOrder, Roots
 from ferrule.client.connection import Connection
 from ferrule.client.errors import TransportError, closed
-from ferrule.client.following import Following
+from ferrule.client.following import Followers, Following
 from ferrule.client.link import Options
 from ferrule.client.listening import Listening
 from ferrule.client.results import Item, Result
@@ -88,6 +88,7 @@ class Client:
         self._in_order = InOrder(lambda error: log.error("A callback failed", exc_info=error))
         self._cache = cache.Cache()
         self._listening: dict[str | None, Listening] = {}
+        self._followers = Followers()
         self._opening: asyncio.Task[Connection] | None = None
         self._open: Connection | None = None
         self._closing: asyncio.Task[None] | None = None
@@ -294,7 +295,7 @@ class Client:
         raise connection.garbled(method, f"has questions after {rounds} rounds (limits.rounds)")
 
     def _following(self, task_id: str, notify: Notify) -> Following:
-        return Following(self._connection, task_id, self.request, notify)
+        return Following(self._connection, task_id, self.request, notify, self._followers)
 
     async def _list(self, method: str) -> list[Item]:
         connection, generation = self._connection, self._cache.generation
@@ -362,16 +363,17 @@ class Client:
                 log.exception("on_change failed")
 
     async def _shut_down(self, opening_task: asyncio.Task[Connection]) -> None:
-        self._open = None
         opening_task.cancel()
         try:
+            await self._followers.settle()
+            self._open = None
             await asyncio.wait([opening_task])
             while self._listening:
                 await self._listening.popitem()[1].stop()
             if not opening_task.cancelled() and not opening_task.exception():
                 await opening_task.result().close()
         finally:
-            self._opening = None
+            self._opening = self._open = None
             if self._in_order.task:
                 self._in_order.task.cancel()
 

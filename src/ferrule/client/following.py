@@ -16,7 +16,22 @@ from ferrule.wire import capabilities, messages
 from ferrule.wire.errors import UNAVAILABLE, ProtocolError, brief
 from ferrule.wire.messages import Json
 
-_ABANDON_SECONDS = 2
+_SETTLE_SECONDS = 2
+
+
+class Followers:
+    """Who follows a task or is cancelling one, so that closing loses no cancellation."""
+
+    def __init__(self) -> None:
+        self.following: list[asyncio.Task[object]] = []
+        self.abandoning: set[asyncio.Task[None]] = set()
+
+    async def settle(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SETTLE_SECONDS):
+                # One that was cancelled a moment ago has yet to hear of it.
+                while self.abandoning or any(one.cancelling() for one in self.following):  # noqa: ASYNC110
+                    await asyncio.sleep(0.001)
 
 
 @dataclass
@@ -26,6 +41,7 @@ class Following:
     # Makes a request, answering its questions.
     request: Callable[[str, Json], Awaitable[Json]]
     notify: Notify
+    followers: Followers
 
     async def status(self) -> Json:
         """The task as the extension shows it."""
@@ -46,13 +62,18 @@ class Following:
 
     async def result(self, timeout: float | None, first_wait: object = 0) -> Json:
         """`timeout` bounds the time without news. Giving up cancels the task."""
+        followers, follower = self.followers, asyncio.current_task()
+        assert follower
+        followers.following.append(follower)
         try:
             return await self._poll(timeout, first_wait)
         except (asyncio.CancelledError, Silence):
-            # Waited for, since the caller may close the client next, which would abort it.
             if abandoning := self.connection.link.in_background(self._abandon()):
-                await asyncio.wait([abandoning], timeout=_ABANDON_SECONDS)
+                followers.abandoning.add(abandoning)
+                abandoning.add_done_callback(followers.abandoning.discard)
             raise
+        finally:
+            followers.following.remove(follower)
 
     async def _poll(self, timeout: float | None, wait: object) -> Json:
         options, label = self.connection.link.options, self.connection.label
