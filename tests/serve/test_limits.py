@@ -174,6 +174,13 @@ def test_an_ended_stream_is_freed_without_the_collector():
         assert text(HttpPeer(process.url).call("left_in_cycles")) == "0"
 
 
+def test_a_watched_call_is_freed_without_the_collector():
+    with serve_http(SERVERS / "garbage.py") as process:
+        peer = HttpPeer(process.url)
+        assert text(peer.call("slow")) == "done"
+        assert text(peer.call("left_in_cycles")) == "0"
+
+
 @pytest.mark.parametrize("name", ["fail", "job", "absent"])
 def test_a_call_is_freed_without_the_collector(name):
     with serve_stdio(SERVERS / "garbage.py") as process:

@@ -22,6 +22,12 @@ def fail():
     raise ToolError("No.")
 
 
+@server.tool
+async def slow() -> str:
+    await asyncio.sleep(0.2)  # Long enough for its connection to be watched.
+    return "done"
+
+
 @server.tool(task=True)
 async def job() -> str:
     return "done"

@@ -158,6 +158,7 @@ class _Stream:
         self._begun = self._closing = self._dropped = False
         self._wake = asyncio.Event()
         self._pump = asyncio.create_task(self._run(headers)) if headers else None
+        self._watcher: asyncio.Task[None] | None
         self._watcher = asyncio.create_task(self._watch(receive, on_drop))
 
     def begin(self) -> None:
@@ -184,10 +185,9 @@ class _Stream:
                 await asyncio.wait([self._pump], timeout=self._limits.drain_seconds)
             return self._begun
         finally:
-            self._watcher.cancel()
-            if self._pump:
-                self._pump.cancel()
-                self._pump = None  # A cancelled task's traceback points back here.
+            for task in filter(None, (self._watcher, self._pump)):
+                task.cancel()
+            self._watcher = self._pump = None  # A cancelled task's traceback points back here.
 
     async def _watch(self, receive: Receive, on_drop: Callable[[], None]) -> None:
         while (await receive())["type"] != "http.disconnect":
