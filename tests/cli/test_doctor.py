@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from ferrule.cli.doctor import diagnosis, tools
+from ferrule.doctor import diagnosis, tools
 
 from support.fake import HTML, TOOL, Fake, error, on
 from support.processes import DEMO, FERRULE, ROOT, SERVERS, run
@@ -165,7 +165,9 @@ def test_each_kind_is_one_line_and_the_worst_is_first():
     assert "'tool2' does not describe a. And 72 more" in shown
     assert "Faults: 1. Advice: 77." in shown
     assert len(report["findings"]) == 78
-    assert list(report["findings"][0]) == "step code side problem fix severity exchange".split()
+    assert (
+        list(report["findings"][0]) == "step code side problem fix severity exchange tool".split()
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import sysconfig
 
 import pytest
 
-from ferrule.cli.doctor import leftovers
 from ferrule.client.targets import Command
+from ferrule.doctor import leftovers
 
 from support.processes import FERRULE, ROOT, python_peer, run
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from ferrule.cli.doctor import strict
+from ferrule.doctor import strict
 from ferrule.wire import patterns
 
 from support.fake import TOOL, Fake, on

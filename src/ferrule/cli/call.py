@@ -10,9 +10,10 @@ from typing import Any, cast
 
 import click
 
-from ferrule.cli import arguments, crashes, health, terminal
+from ferrule.cli import arguments, crashes, terminal
 from ferrule.cli.client_options import ClientOptions, client_command
 from ferrule.cli.interaction import Interaction
+from ferrule.client import health
 from ferrule.client.client import Client
 from ferrule.client.results import Result
 from ferrule.core.errors import SetupError, suggest

@@ -21,7 +21,7 @@ _COMMANDS = {
     "read": "call",
     "prompt": "call",
     "task": "call",
-    "doctor": "doctor.command",
+    "doctor": "doctor",
     "pin": "pin",
     "trace": "trace",
     "chat": "chat",

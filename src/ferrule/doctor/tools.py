@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ferrule.cli.doctor.report import Finding
+from ferrule.doctor.report import Finding
 from ferrule.wire import schemas
 from ferrule.wire.errors import brief
 from ferrule.wire.messages import Json
@@ -39,31 +39,40 @@ _FIXES = {
 
 def check(tools: list[Json], rejected: dict[str, str]) -> tuple[str, list[Finding]]:
     """A summary, and the findings."""
-    found = [("invalid-tool", f"{brief(name)}: {why}.") for name, why in rejected.items()]
+    findings = [
+        _finding("invalid-tool", f"{brief(name)}: {why}.", name) for name, why in rejected.items()
+    ]
     for name, count in Counter(str(tool.get("name")) for tool in tools).items():
         if count > 1:
-            found.append(("invalid-tool", f"{brief(name)} is listed {count} times."))
+            problem = f"{brief(name)} is listed {count} times."
+            findings.append(_finding("invalid-tool", problem, name))
     for tool in tools:
-        found += [(code, f"{brief(tool.get('name'))} {text}.") for code, text in _problems(tool)]
-    tokens = _tokens(
-        [{key: tool.get(key) for key in ("name", "description", "inputSchema")} for tool in tools]
-    )
-    if tokens > _MOST_TOKENS:
-        found.append(("tokens", f"The listing costs about {tokens:,} tokens."))
-    findings = []
-    for code, text in found:
-        finding = Finding("tools", code, "server", text, _FIXES[code])
-        if code != "invalid-tool":
-            finding.severity = "advice"
-        findings.append(finding)
-    return f"the listing costs about {tokens:,} tokens", findings
+        for code, text in _problems(tool):
+            problem = f"{brief(tool.get('name'))} {text}."
+            findings.append(_finding(code, problem, str(tool.get("name"))))
+    total = tokens([shown_to_model(tool) for tool in tools])
+    if total > _MOST_TOKENS:
+        findings.append(_finding("tokens", f"The listing costs about {total:,} tokens."))
+    return f"the listing costs about {total:,} tokens", findings
 
 
-def _tokens(value: Any) -> int:
+def shown_to_model(tool: Json) -> Json:
+    """The fields of a listing that a host sends to the model with every turn."""
+    return {key: tool.get(key) for key in ("name", "description", "inputSchema")}
+
+
+def tokens(value: Any) -> int:
     """A rule of thumb: four ASCII characters to a token, and one for any other character."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     plain = len(text.encode("ascii", "ignore"))
     return plain // 4 + len(text) - plain
+
+
+def _finding(code: str, problem: str, tool: str | None = None) -> Finding:
+    finding = Finding("tools", code, "server", problem, _FIXES[code], tool=tool)
+    if code != "invalid-tool":
+        finding.severity = "advice"
+    return finding
 
 
 def _problems(tool: Json) -> Iterator[tuple[str, str]]:

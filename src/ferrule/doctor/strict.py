@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ferrule.cli.doctor.report import Finding
+from ferrule.doctor.report import Finding
 from ferrule.wire import patterns, schemas
 from ferrule.wire.errors import brief
 from ferrule.wire.messages import Json
@@ -21,7 +21,8 @@ def check(tools: list[Json], is_legacy: bool) -> list[Finding]:
     """Faults for schemas that such a client cannot load, and advice for risky ones."""
     findings = []
     for tool in tools:
-        name, output = brief(tool.get("name")), tool.get("outputSchema")
+        name = str(tool.get("name"))
+        output = tool.get("outputSchema")
         if output is not None and schemas.fault(output):
             continue  # That is already a finding.
         nodes = [] if output is None else _nodes(output)
@@ -29,13 +30,17 @@ def check(tools: list[Json], is_legacy: bool) -> list[Finding]:
         if is_legacy:
             faults += _legacy_faults(tool)
         for text in dict.fromkeys(faults):
-            problem = f"{name} {text}."
-            findings.append(Finding("tools", "strict-schema", "server", problem, _SCHEMA_FIX))
+            problem = f"{brief(name)} {text}."
+            findings.append(
+                Finding("tools", "strict-schema", "server", problem, _SCHEMA_FIX, tool=name)
+            )
         risks = dict.fromkeys(risk for node in nodes for risk in _risks(node))
         if risks:
-            problem = f"{name} fails a strict client if it returns {', or '.join(risks)}."
+            problem = f"{brief(name)} fails a strict client if it returns {', or '.join(risks)}."
             findings.append(
-                Finding("tools", "strict-result", "server", problem, _RESULT_FIX, "advice")
+                Finding(
+                    "tools", "strict-result", "server", problem, _RESULT_FIX, "advice", tool=name
+                )
             )
     return findings
 

@@ -38,6 +38,8 @@ class Finding:
     severity: Literal["fault", "advice"] = "fault"
     # Trace records that show it.
     exchange: list[Json] = field(default_factory=list)
+    # The name of the tool that it concerns, if it concerns one.
+    tool: str | None = None
 
 
 @dataclass

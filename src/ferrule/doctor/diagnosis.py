@@ -2,9 +2,9 @@
 
 import re
 
-from ferrule.cli.doctor.report import Finding, Side
 from ferrule.client import targets
 from ferrule.client.errors import NO_SESSION, TransportError, details
+from ferrule.doctor.report import Finding, Side
 from ferrule.wire import errors
 from ferrule.wire.errors import ProtocolError
 

@@ -1,4 +1,4 @@
-"""The command, and its output."""
+"""`ferrule doctor`, and how it prints a report."""
 
 import dataclasses
 import textwrap
@@ -7,8 +7,8 @@ import click
 
 from ferrule.cli import terminal
 from ferrule.cli.client_options import ClientOptions, client_command
-from ferrule.cli.doctor.checks import Doctor
-from ferrule.cli.doctor.report import STEPS, Finding, Report
+from ferrule.doctor.checks import Doctor
+from ferrule.doctor.report import STEPS, Finding, Report
 
 _COLORS = {"ok": "green", "advice": "yellow", "fault": "red"}
 _MOST_SHOWN = {"fault": 10, "advice": 3}
@@ -23,7 +23,14 @@ async def doctor_command(options: ClientOptions) -> int:
     Walks the connection step by step, then checks the tools' names, descriptions and schemas. It
     calls no tool. A fault exits with status 1; advice alone exits with 0.
     """
-    report = await Doctor(options).run()
+    doctor = Doctor(
+        options.target,
+        revision=options.revision,
+        auth=options.auth,
+        timeout=options.timeout,
+        trace=options.trace,
+    )
+    report = await doctor.run()
     reached = [step for step in STEPS if step in report.steps]
     if options.as_json:
         steps = [

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 
 from ferrule.app.server import Server
-from ferrule.cli.doctor import source_files
-from ferrule.cli.doctor.report import Finding
 from ferrule.client.targets import Command
+from ferrule.doctor import source_files
+from ferrule.doctor.report import Finding
 from ferrule.server import porting
 from ferrule.server.context import Context
 

@@ -6,12 +6,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
-from ferrule.cli import health
-from ferrule.cli.client_options import ClientOptions
-from ferrule.cli.doctor import leftovers, strict, tools
-from ferrule.cli.doctor.diagnosis import diagnose
-from ferrule.cli.doctor.report import Finding, Report
-from ferrule.client import negotiation
+from ferrule.client import health, negotiation
+from ferrule.client.auth.options import Auth
 from ferrule.client.callbacks import RequestHandler
 from ferrule.client.connection import Connection
 from ferrule.client.errors import DetailedTransportError, TransportError
@@ -23,6 +19,9 @@ from ferrule.client.transports.base import Channel
 from ferrule.core import redaction
 from ferrule.core.call import Call, Finished
 from ferrule.core.version import VERSION
+from ferrule.doctor import leftovers, strict, tools
+from ferrule.doctor.diagnosis import diagnose
+from ferrule.doctor.report import Finding, Report
 from ferrule.wire import messages, revisions
 from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError, brief
 from ferrule.wire.headers import is_loopback
@@ -37,10 +36,18 @@ _FOREIGN_ORIGIN = "https://another-site.example"
 class Doctor:
     """Checks one server, step by step."""
 
-    def __init__(self, given: ClientOptions) -> None:
+    def __init__(
+        self,
+        target: Resolved,
+        *,
+        revision: str | None = None,
+        auth: Auth | None = None,
+        timeout: float | None = None,
+        trace: Callable[[Json], object] = lambda record: None,
+    ) -> None:
         self.report = Report()
-        self._given = given
-        self._target = given.target
+        self._target = target
+        self._trace = trace
         self._records: deque[Json] = deque(maxlen=200)
         self._junk_records: list[Json] = []
         # Some servers list a tool that asks only to a client that can be asked.
@@ -50,9 +57,9 @@ class Doctor:
             capabilities=declining.capabilities(),
             ask=declining.ask,
             notify=lambda method, params: None,
-            revision=given.revision,
-            auth=given.auth,
-            timeout=given.timeout or 10,
+            revision=revision,
+            auth=auth,
+            timeout=timeout or 10,
             trace=Trace(self._record),
         )
 
@@ -84,7 +91,7 @@ class Doctor:
         self._records.append(record)
         if record["from"] == "server" and len(self._junk_records) < 5 and _is_junk(record):
             self._junk_records.append(record)
-        self._given.trace(record)
+        self._trace(record)
 
     def _add(self, finding: Finding) -> None:
         finding.exchange = finding.exchange or _last_exchange(list(self._records))
@@ -198,7 +205,7 @@ class Doctor:
             await self._check_origins(dataclasses.replace(target, sse=True), connection)
 
     async def _check_legacy_handshake(self) -> None:
-        if self._given.revision == revisions.MODERN:
+        if self._options.revision == revisions.MODERN:
             return
         step, error = await self._skip_initialized(self._target)
         if error and step == "initialize":

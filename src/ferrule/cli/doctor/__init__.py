@@ -1,1 +1,0 @@
-"""`ferrule doctor`: what is wrong with a server, whose fault it is, and the fix."""

@@ -1,0 +1,1 @@
+"""What is wrong with a server, whose fault it is, and the fix."""
