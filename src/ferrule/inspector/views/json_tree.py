@@ -1,0 +1,47 @@
+"""A JSON value as a tree. The browser gets only the rows that are open."""
+
+from typing import Any
+
+from nicegui import ui
+from nicegui.events import GenericEventArguments
+
+from ferrule.inspector.downloads import Download, as_text
+from ferrule.inspector.language import t
+from ferrule.inspector.outline import Outline
+from ferrule.inspector.views.download_route import DownloadOwner
+
+
+def json_tree(value: Any) -> ui.element:
+    """Show a JSON value of any size. Arrow keys move and open, and C copies a value."""
+    return _JsonTree(value)
+
+
+class _JsonTree(DownloadOwner, component="json_tree.js"):
+    def __init__(self, value: Any) -> None:
+        super().__init__()
+        self._outline = Outline(value)
+        self.props["rows"] = self._outline.rows()
+        self.props["words"] = {
+            "tree": t("JSON tree. Arrow keys move, and C copies a value."),
+            "copy": t("Copy value"),
+            "copied": t("Value copied"),
+            "failed": t("The browser refused to copy"),
+        }
+        self.on("toggle", self._toggle)
+        self.on("take", self._copy)
+
+    def _toggle(self, event: GenericEventArguments) -> None:
+        self._outline.toggle(str(event.args))
+        self.props["rows"] = self._outline.rows()
+
+    def _copy(self, event: GenericEventArguments) -> None:
+        node = self._outline.find(str(event.args))
+        if node:
+            self.withdraw()
+            url = self.offer(Download("value.txt", lambda: as_text(node.content())))
+            self.run_method("copyFrom", url, node.id)
+
+    def _handle_delete(self) -> None:
+        # Elements are in reference cycles, and a large value must not wait for their collection.
+        self._outline = Outline(None)
+        super()._handle_delete()
