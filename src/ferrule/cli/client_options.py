@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -21,6 +21,8 @@ from ferrule.core import scripts
 from ferrule.core.errors import SetupError, ToolError
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
+
+_T = TypeVar("_T")
 
 TARGET_HELP = """TARGET is a URL, an mcpServers JSON file, a script, package.module:name,
 a config.toml or its folder, or a quoted command such as "npx -y some-server"."""
@@ -34,8 +36,8 @@ class ClientOptions:
     revision: str | None
     auth: Auth | None
     timeout: float | None
-    as_json: bool
-    traces: bool
+    as_json: bool = False
+    traces: bool = False
 
     def trace(self, record: Json) -> None:
         """Print a trace record to stderr, if --trace was given."""
@@ -45,8 +47,6 @@ class ClientOptions:
 
 
 _OPTIONS = [
-    click.argument("target"),
-    click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included."),
     click.option("--server", metavar="NAME", help="Which entry of an mcpServers file."),
     click.option("--revision", metavar="DATE", help="Speak this protocol revision and no other."),
     click.option(
@@ -73,9 +73,6 @@ _OPTIONS = [
         "Without --oauth it acts for itself.",
     ),
     click.option(
-        "--trace", "traces", is_flag=True, help="Show the traffic on stderr, secrets redacted."
-    ),
-    click.option(
         "--redirect-port",
         type=click.IntRange(0, 65535),
         default=0,
@@ -90,38 +87,46 @@ _OPTIONS = [
 ]
 
 
+def connection_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that `read_options` takes to a click callback."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_options(target: str, given: dict[str, Any]) -> ClientOptions:
+    """The options for TARGET. Their values are removed from `given`, which click made."""
+    found = _with_headers(resolve(target, given.pop("server")), given.pop("header"))
+    auth = _auth(found, given.pop("token"), given.pop("oauth"), given.pop("client_id"))
+    login = {name: given.pop(name) for name in ("redirect_port", "assume_pkce")}
+    if isinstance(auth, OAuth):
+        auth = dataclasses.replace(auth, **login)
+    return ClientOptions(found, given.pop("revision"), auth, given.pop("timeout"))
+
+
 def client_command(command: Callable[..., Awaitable[int]]) -> Callable[..., None]:
     """Make a click callback of `async def command(options, ...)`, which returns an exit status."""
 
+    @click.argument("target")
+    @click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included.")
+    @connection_options
+    @click.option(
+        "--trace", "traces", is_flag=True, help="Show the traffic on stderr, secrets redacted."
+    )
     @functools.wraps(command)
-    def run(
-        target: str,
-        server: str | None,
-        header: tuple[str, ...],
-        token: str | None,
-        oauth: bool,
-        client_id: str | None,
-        **rest: Any,
-    ) -> None:
-        shared = {name: rest.pop(name) for name in ("revision", "timeout", "as_json", "traces")}
-        login = {name: rest.pop(name) for name in ("redirect_port", "assume_pkce")}
+    def run(target: str, as_json: bool, traces: bool, **given: Any) -> None:
         try:
-            found = _with_headers(resolve(target, server), header)
-            auth = _auth(found, token, oauth, client_id)
-            if isinstance(auth, OAuth):
-                auth = dataclasses.replace(auth, **login)
-            options = ClientOptions(found, auth=auth, **shared)
-            status = asyncio.run(cancel_on_signal(command(options, **rest)))
+            options = read_options(target, given)
+            options.as_json, options.traces = as_json, traces
+            status = asyncio.run(cancel_on_signal(command(options, **given)))
         except (SetupError, ProtocolError, ToolError, TransportError) as error:
             status = 2 if isinstance(error, SetupError) else 1
-            _report(error, shared["as_json"])
+            _report(error, as_json)
         except (KeyboardInterrupt, asyncio.CancelledError):
             status = 130
         sys.exit(status)
 
     run.__doc__ = f"{inspect.cleandoc(command.__doc__ or '')}\n\n{TARGET_HELP}"
-    for option in reversed(_OPTIONS):
-        run = option(run)
     return run
 
 
@@ -138,7 +143,7 @@ def resolve(text: str, server: str | None = None) -> targets.Resolved:
     return resolver.resolve(text, server)
 
 
-async def cancel_on_signal(work: Awaitable[int]) -> int:
+async def cancel_on_signal(work: Awaitable[_T]) -> _T:
     """SIGTERM and SIGHUP unwind like Ctrl-C, so that the server is told and its process ends."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task

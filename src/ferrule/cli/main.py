@@ -22,6 +22,7 @@ _COMMANDS = {
     "prompt": "call",
     "task": "call",
     "doctor": "doctor",
+    "inspect": "inspect",
     "pin": "pin",
     "trace": "trace",
     "chat": "chat",

@@ -1,0 +1,1 @@
+"""The Chinese for each English text. Each module has a dict `TEXTS`."""
