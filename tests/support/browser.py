@@ -77,8 +77,9 @@ class Inspector:
 
     def select(self, name, kind="tool"):
         """Select a tool, resource, template or prompt by its name, in the Explore tab."""
-        rows = self.page.locator(f"[role=option][data-kind={kind}]")
-        rows.and_(self.page.locator(f'[data-name="{name}"]')).click()
+        self.page.locator(".f-search input").fill(name)
+        self.page.locator(f'[role=option][data-kind={kind}][data-name="{name}"]').click()
+        expect(self.page.locator(".f-item h2.f-title")).to_have_text(name)
 
     def show(self, tab):
         """Show the tab `explore`, `traffic` or `history`, and return its panel."""

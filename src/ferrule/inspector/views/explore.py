@@ -1,31 +1,50 @@
 """The Explore tab: what a server offers, beside the item that is selected."""
 
-import functools
-
-from ferrule.client.results import Item
+from ferrule.inspector.catalog import Entry
 from ferrule.inspector.session import Session
-from ferrule.inspector.views.explore_detail import item_view
-from ferrule.inspector.views.widgets import box, follow, text, with_props
+from ferrule.inspector.views.connection import connection_banner, connection_view
+from ferrule.inspector.views.explore_detail import ItemView
+from ferrule.inspector.views.explore_list import Sidebar
+from ferrule.inspector.views.explore_server import server_view
+from ferrule.inspector.views.widgets import box, follow
 
 
 def explore_view(session: Session) -> None:
-    """The list and the detail."""
-    with box("f-row").style("align-items: stretch; height: 100%"):
-        rows = box().props("role=listbox").style("width: 300px; overflow: auto; padding: 12px")
-        detail = box("f-scroll").style("padding: 16px")
+    """The list and the detail, or the state of a connection that has not yet been made."""
+    follow(session.changed, _Explore(session).update)
 
-    def select(kind: str, item: Item) -> None:
-        with detail.clear():
-            item_view(session, kind, item)
 
-    def update() -> None:
-        with rows.clear():
-            for kind in ("tool", "resource", "template", "prompt"):
-                for item in getattr(session, f"{kind}s"):
-                    name = str(item.get("name"))
-                    row = text(name, "f-mono", "div")
-                    with_props(row, role="option", data_kind=kind, data_name=name)
-                    row.on("click", functools.partial(select, kind, item), [])
+class _Explore:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._item: ItemView | None = None
+        self._notice = box("f-notice")
+        with box("f-explore") as self._body:
+            self._sidebar = Sidebar(session, self._select)
+            self._detail = box("f-detail", "main")
+        self.update()
 
-    update()
-    follow(session.changed, update)
+    def update(self) -> None:
+        session = self._session
+        self._body.set_visibility(session.info is not None)
+        with self._notice.clear():
+            if session.info is None:
+                connection_view(session)
+            elif session.state != "connected":
+                connection_banner(session, self._sidebar.show_server)
+        self._sidebar.update()
+        if self._item:
+            shown = self._item.entry
+            self._select(session.catalog.entries.get(shown.key, shown))
+        else:
+            self._select(None)
+
+    def _select(self, entry: Entry | None) -> None:
+        shown = self._item.entry if self._item else None
+        if self._item and shown and entry and (entry.key, entry.item) == (shown.key, shown.item):
+            self._item.update()
+            return
+        with self._detail.clear():
+            self._item = ItemView(self._session, entry) if entry else None
+            if entry is None and self._session.info:
+                server_view(self._session, self._session.info)

@@ -75,6 +75,36 @@ def copy(content: str) -> None:
     ui.notify(t("Copied"), timeout=1000)
 
 
+def shortened(value: object, length: int) -> str:
+    """Any value as a text of at most about this length."""
+    content = str(value)
+    return content if len(content) <= length else f"{content[:length]}…"
+
+
+def section(title: str) -> ui.element:
+    """A heading, and a container for what belongs under it."""
+    with box("f-column", "section") as element:
+        text(title, "f-heading", "h3")
+    return element
+
+
+def disclosure(title: str, build: Callable[[], object], is_open: bool = False) -> ui.element:
+    """A part that the user opens. `build` makes its content when that first happens."""
+    with box("f-disclosure", "details") as details:
+        text(title, tag="summary")
+        content = box()
+
+    def fill() -> None:
+        if not content.default_slot.children:
+            with content:
+                build()
+
+    if is_open:
+        details.props("open")
+        fill()
+    return details.on("toggle", fill, [])
+
+
 def empty_state(title: str, advice: str = "", icon: str = "inbox") -> ui.element:
     """Says that nothing is here, and what to do. Use it in `with` to add a button."""
     with box("f-state") as state:

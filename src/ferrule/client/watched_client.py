@@ -1,0 +1,30 @@
+"""A Client that also reports on its connection. It is not public."""
+
+import asyncio
+
+from ferrule.client.client import Client
+from ferrule.client.errors import TransportError
+from ferrule.client.targets import Remote
+
+
+class WatchedClient(Client):
+    """For a program that shows whether the server is there, even while it makes no call."""
+
+    @property
+    def transport(self) -> str:
+        """The name of the transport in use."""
+        if not isinstance(self._target, Remote):
+            return "stdio"
+        return "Streamable HTTP" if self._connection.has_stream_per_call else "HTTP+SSE"
+
+    async def failure(self) -> TransportError:
+        """Wait until the subprocess or the event stream ends. Streamable HTTP has no such end."""
+        connection, failed = self._connection, asyncio.Event()
+        connection.on_failure(failed.set)
+        while connection.link.transport.failure is None:
+            await failed.wait()
+        return connection.link.transport.failure
+
+    async def ping(self) -> None:
+        """Send a request that has no effect."""
+        await self._connection.ping(self._options.timeout)
