@@ -1,22 +1,15 @@
 """What every kind of snippet is made from."""
 
-import json
-import pprint
 import shlex
 import sys
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ferrule.client.auth.options import Auth, ClientCredentials, OAuth
+from ferrule.client.auth.options import Auth, OAuth
 from ferrule.client.targets import Command, Remote
-from ferrule.core.version import VERSION
 from ferrule.inspector.snippets.secrets import CallSecrets, Text, Variable
-from ferrule.wire import headers, messages
 from ferrule.wire.messages import Json
 from ferrule.wire.revisions import MODERN
-
 
 
 class Inexpressible(Exception):
@@ -68,7 +61,9 @@ class RedactedCall:
             for name, value in target.headers.items():
                 self.headers[name] = secrets.variable(name, value)
             if isinstance(auth, str) or (sends_token and logs_in(endpoint)):
-                self.token = secrets.environment("FERRULE_TOKEN", auth if isinstance(auth, str) else "")
+                self.token = secrets.environment(
+                    "FERRULE_TOKEN", auth if isinstance(auth, str) else ""
+                )
                 self.environment[self.token.name] = self.token
             elif auth and auth.client_secret:
                 secret = secrets.environment("FERRULE_CLIENT_SECRET", auth.client_secret)
@@ -101,5 +96,8 @@ def logs_in(endpoint: Endpoint) -> bool:
 
 def _script(argv: Sequence[str]) -> str | None:
     """The file that the user named, if this is the command that a client makes for one."""
-    start, end = [sys.executable, "-m", "ferrule", "run"], ["--transport", "stdio", "--workers", "1"]
+    start, end = (
+        [sys.executable, "-m", "ferrule", "run"],
+        ["--transport", "stdio", "--workers", "1"],
+    )
     return argv[4] if list(argv[:4]) == start and list(argv[5:]) == end else None

@@ -1,28 +1,19 @@
 """A call as a `ferrule` command."""
 
-import json
-import pprint
 import shlex
-import sys
-import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from ferrule.client.auth.options import Auth, ClientCredentials, OAuth
-from ferrule.client.targets import Command, Remote
-from ferrule.core.version import VERSION
-from ferrule.inspector.snippets.secrets import CallSecrets, Text, Variable
-from ferrule.wire import headers, messages
-from ferrule.wire.messages import Json
-from ferrule.wire.revisions import MODERN
-
-from ferrule.inspector.snippets.call import Endpoint, Inexpressible, RedactedCall, Snippet, logs_in
+from ferrule.client.auth.options import OAuth
+from ferrule.client.targets import Command
 from ferrule.inspector.snippets import shell
+from ferrule.inspector.snippets.call import Endpoint, Inexpressible, RedactedCall, Snippet
+from ferrule.wire import headers
+from ferrule.wire.messages import Json
 
 _COMMANDS = {"tools/call": "call", "resources/read": "read", "prompts/get": "prompt"}
 # Linux refuses a longer word on a command line.
 _LONGEST_WORD_BYTES = 128 * 1024 - 1
+
 
 def as_command(endpoint: Endpoint, method: str, params: Json, schema: Any = None) -> Snippet:
     """`ferrule call`, `read` or `prompt`, for a POSIX shell. `schema` is a tool's input schema."""
@@ -68,7 +59,9 @@ def _login_options(endpoint: Endpoint) -> list[str]:
 def _is_text(schema: Any, name: str) -> bool:
     properties = schema.get("properties") if isinstance(schema, dict) else None
     one = properties.get(name) if isinstance(properties, dict) else None
-    return isinstance(one, dict) and one.get("type") == "string" and not {"$ref", "anyOf"} & set(one)
+    return (
+        isinstance(one, dict) and one.get("type") == "string" and not {"$ref", "anyOf"} & set(one)
+    )
 
 
 def _argument(name: str, value: Any, is_text: bool) -> str:

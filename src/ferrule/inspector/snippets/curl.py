@@ -1,24 +1,16 @@
 """A call as curl."""
 
-import json
-import pprint
 import shlex
-import sys
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from ferrule.client.auth.options import Auth, ClientCredentials, OAuth
-from ferrule.client.targets import Command, Remote
+from ferrule.client.targets import Remote
 from ferrule.core.version import VERSION
-from ferrule.inspector.snippets.secrets import CallSecrets, Text, Variable
+from ferrule.inspector.snippets import shell
+from ferrule.inspector.snippets.call import Endpoint, Inexpressible, RedactedCall, Snippet
 from ferrule.wire import headers, messages
 from ferrule.wire.messages import Json
 from ferrule.wire.revisions import MODERN
-
-from ferrule.inspector.snippets.call import Endpoint, Inexpressible, RedactedCall, Snippet, logs_in
-from ferrule.inspector.snippets import shell
 
 _CLIENT = {"name": "curl", "version": VERSION}
 
@@ -82,5 +74,7 @@ def _legacy_curl(start: list[str], method: str, params: Json, revision: str) -> 
 
 def _post(command: list[str], method: str, params: Json) -> str:
     """The body is a quoted here-document: it needs no escapes, and may have any size."""
-    body = shell.json_text({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, indent=2)
+    body = shell.json_text(
+        {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, indent=2
+    )
     return shell.command([*command, "--data-binary @- <<'JSON'"]) + f"\n{body}\nJSON"

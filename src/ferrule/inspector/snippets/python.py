@@ -1,25 +1,21 @@
 """A call as a Python script."""
 
-import json
 import pprint
-import shlex
-import sys
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from ferrule.client.auth.options import Auth, ClientCredentials, OAuth
-from ferrule.client.targets import Command, Remote
-from ferrule.core.version import VERSION
-from ferrule.inspector.snippets.secrets import CallSecrets, Text, Variable
-from ferrule.wire import headers, messages
+from ferrule.client.auth.options import ClientCredentials
+from ferrule.client.targets import Command
+from ferrule.inspector.snippets.call import Endpoint, RedactedCall, Snippet, logs_in
+from ferrule.inspector.snippets.secrets import Text
+from ferrule.wire import headers
 from ferrule.wire.messages import Json
-from ferrule.wire.revisions import MODERN
 
-from ferrule.inspector.snippets.call import Endpoint, Inexpressible, RedactedCall, Snippet, logs_in
-
-_METHODS = {"tools/call": "call_tool", "resources/read": "read_resource", "prompts/get": "get_prompt"}
+_METHODS = {
+    "tools/call": "call_tool",
+    "resources/read": "read_resource",
+    "prompts/get": "get_prompt",
+}
 
 
 def as_python(endpoint: Endpoint, method: str, params: Json, schema: Any = None) -> Snippet:

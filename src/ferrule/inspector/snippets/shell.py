@@ -1,22 +1,10 @@
 """Quoting for a POSIX shell."""
 
 import json
-import pprint
 import shlex
-import sys
-import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from ferrule.client.auth.options import Auth, ClientCredentials, OAuth
-from ferrule.client.targets import Command, Remote
-from ferrule.core.version import VERSION
-from ferrule.inspector.snippets.secrets import CallSecrets, Text, Variable
-from ferrule.wire import headers, messages
-from ferrule.wire.messages import Json
-from ferrule.wire.revisions import MODERN
-
+from ferrule.inspector.snippets.secrets import Text
 
 
 def word(text: Text) -> str:
