@@ -39,14 +39,27 @@ class ResultCheck:
         schema = self._schemas[name]
         if schema is None:
             return None
-        if "structuredContent" not in result:
-            return "It has no structured content."
-        try:
-            if name not in self._validators:
-                self._validators[name] = by_schema(schema, checks_formats=True)
-            self._validators[name](result["structuredContent"])
-        except Invalid as error:
-            return str(error)
-        except ValueError as error:
-            return f"It cannot be checked, because {error}."
-        return None
+        return misfit(result, lambda: self._validator(name, schema))
+
+    def _validator(self, name: str, schema: Json) -> Validator:
+        if name not in self._validators:
+            self._validators[name] = result_validator(schema)
+        return self._validators[name]
+
+
+def result_validator(schema: Json) -> Validator:
+    """The validator for an output schema. Raises ValueError if the schema is not valid."""
+    return by_schema(schema, checks_formats=True)
+
+
+def misfit(result: Json, make_validator: Callable[[], Validator]) -> str | None:
+    """Why a successful result does not fit an output schema. None if it does."""
+    if "structuredContent" not in result:
+        return "It has no structured content."
+    try:
+        make_validator()(result["structuredContent"])
+    except Invalid as error:
+        return str(error)
+    except ValueError as error:
+        return f"It cannot be checked, because {error}."
+    return None

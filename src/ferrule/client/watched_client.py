@@ -5,6 +5,7 @@ import asyncio
 from ferrule.client.client import Client
 from ferrule.client.errors import TransportError
 from ferrule.client.targets import Remote
+from ferrule.client.transports.http import Http
 
 
 class WatchedClient(Client):
@@ -16,6 +17,12 @@ class WatchedClient(Client):
         if not isinstance(self._target, Remote):
             return "stdio"
         return "Streamable HTTP" if self._connection.has_stream_per_call else "HTTP+SSE"
+
+    @property
+    def is_logged_in(self) -> bool:
+        """Whether requests now carry a token that came from a login."""
+        transport = self._connection.link.transport
+        return isinstance(transport, Http) and transport.sends_token
 
     async def failure(self) -> TransportError:
         """Wait until the subprocess or the event stream ends. Streamable HTTP has no such end."""

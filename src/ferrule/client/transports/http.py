@@ -62,6 +62,11 @@ class Http(Transport):
         if auth is not None and not isinstance(auth, str):
             self._tokens = Tokens(auth, self.url, self._web)
 
+    @property
+    def sends_token(self) -> bool:
+        """Whether requests now carry a token that came from a login."""
+        return bool(self._tokens and self._tokens.current)
+
     async def open(self, pending: PendingRequest) -> None:
         """Do nothing, because each request connects by itself."""
 

@@ -10,14 +10,14 @@ from ferrule.inspector.snippets.call import Endpoint, Inexpressible, RedactedCal
 from ferrule.wire import headers
 from ferrule.wire.messages import Json
 
-_COMMANDS = {"tools/call": "call", "resources/read": "read", "prompts/get": "prompt"}
+COMMANDS = {"tools/call": "call", "resources/read": "read", "prompts/get": "prompt"}
 # Linux refuses a longer word on a command line.
 _LONGEST_WORD_BYTES = 128 * 1024 - 1
 
 
 def as_command(endpoint: Endpoint, method: str, params: Json, schema: Any = None) -> Snippet:
     """`ferrule call`, `read` or `prompt`, for a POSIX shell. `schema` is a tool's input schema."""
-    if method not in _COMMANDS:
+    if method not in COMMANDS:
         raise Inexpressible
     call = RedactedCall(endpoint, params)
     target = endpoint.target
@@ -33,7 +33,7 @@ def as_command(endpoint: Endpoint, method: str, params: Json, schema: Any = None
         raise Inexpressible
     if any(word.startswith("-") for word in words):
         options.append("--")
-    pieces = [f"ferrule {_COMMANDS[method]} {shell.word(call.target_word())}", *options]
+    pieces = [f"ferrule {COMMANDS[method]} {shell.word(call.target_word())}", *options]
     pieces += map(shlex.quote, words)
     settings = [shell.word([f"{name}=", value]) for name, value in call.environment.items()]
     if not all(name.isascii() and name.isidentifier() for name in call.environment):

@@ -81,7 +81,7 @@ def _python(text: Text) -> str:
 
 
 def _python_call(method: str, params: Json) -> str:
-    values = [method, params]
+    values: list[Any] = [method, params]
     if method in _METHODS:
         values = [params.get(headers.NAMED_BY[method])]
         values += [params["arguments"]] if params.get("arguments") else []

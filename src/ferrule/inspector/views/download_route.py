@@ -18,7 +18,7 @@ class DownloadOwner(ui.element):
     def offer(self, download: Download) -> str:
         """Serve a file, and return its URL."""
         self._keys.append(_downloads.add(download))
-        return f"/download/{self._keys[-1]}"
+        return f"{app.state.access.prefix}/download/{self._keys[-1]}"
 
     def withdraw(self) -> None:
         """Stop serving all files of this element."""

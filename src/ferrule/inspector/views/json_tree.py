@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ferrule.inspector.language import t
 from nicegui import ui
 from nicegui.events import GenericEventArguments
 
 from ferrule.inspector.downloads import Download, as_text
+from ferrule.inspector.language import t
 from ferrule.inspector.outline import Outline
 from ferrule.inspector.views.download_route import DownloadOwner
 
