@@ -108,6 +108,14 @@ class Interaction:
                 return {name: value for name, value in answers.items() if value is not None}
 
 
+async def confirm(question: str) -> bool:
+    """Ask for yes or no. Anything but yes is no."""
+    try:
+        return (await _line(f"{question} [y/N] ")).strip().lower() in ("y", "yes")
+    except Declined:
+        return False
+
+
 async def _field(read_line: ReadLine, name: str, schema: Json, required: bool) -> Any:
     several = schema.get("type") == "array"
     item_schema = schema.get("items", {}) if several else schema

@@ -24,6 +24,7 @@ _COMMANDS = {
     "doctor": "doctor",
     "inspect": "inspect",
     "pin": "pin",
+    "replay": "replay",
     "trace": "trace",
     "chat": "chat",
     "eval": "chat",

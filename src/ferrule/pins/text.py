@@ -12,9 +12,9 @@ _BLANK = re.compile(
 _NOT_PLAIN = re.compile(r"[^\n -~]")
 
 
-def visible(value: Any, indent: int | None = None) -> str:
-    """JSON with sorted keys. Only characters that are invisible or steer others are escaped."""
-    text = json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=True)
+def visible(value: Any, indent: int | None = None, sort_keys: bool = True) -> str:
+    """JSON in which only characters that are invisible or steer others are escaped."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=sort_keys)
     return _NOT_PLAIN.sub(_escape_if_hidden, text)
 
 

@@ -1,0 +1,1 @@
+"""Saved calls: their file, running them again, and what differs."""

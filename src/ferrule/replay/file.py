@@ -1,0 +1,192 @@
+"""The file of saved calls. docs/replay.md describes its format."""
+
+import contextlib
+import json
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from ferrule.core import files
+from ferrule.core.errors import SetupError
+from ferrule.pins.text import visible
+from ferrule.replay import snapshots
+from ferrule.replay.rules import Rule
+from ferrule.wire.messages import Json
+
+_VERSION = 1
+_MOST_BYTES = 64 * 1024 * 1024
+
+# A text, or the environment variable that holds it.
+Word = str | Json
+
+
+class _Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class SavedTarget(_Part):
+    """The server. Paths are relative to the file."""
+
+    url: Word | None = None
+    path: str | None = None
+    command: list[Word] | None = None
+    # The entry of an mcpServers file.
+    server: str | None = None
+    cwd: str = "."
+    revision: str | None = None
+
+    def __post_init__(self) -> None:
+        if [bool(self.url), bool(self.path), bool(self.command)].count(True) != 1:
+            raise ValueError("A target needs one of `url`, `path` and `command`")
+
+
+class Answer(_Part):
+    """What the user answered to one elicitation."""
+
+    action: Literal["accept", "decline", "cancel"]
+    content: Json | None = None
+
+
+class SavedCall(_Part):
+    """One request, and the reply that it should get."""
+
+    note: str = ""
+    tool: Word | None = None
+    resource: Word | None = None
+    prompt: Word | None = None
+    arguments: Json = {}
+    answers: list[Answer] = []
+    ignore: list[str] = []
+    result: Json | None = None
+    error: Json | None = None
+
+    def __post_init__(self) -> None:
+        if [self.tool, self.resource, self.prompt].count(None) != 2:
+            raise ValueError("A call needs one of `tool`, `resource` and `prompt`")
+        if self.result is not None and self.error is not None:
+            raise ValueError("A call has a `result` or an `error`, not both")
+
+    @property
+    def method(self) -> str:
+        """The request's JSON-RPC method."""
+        if self.resource is not None:
+            return "resources/read"
+        return "tools/call" if self.prompt is None else "prompts/get"
+
+    @property
+    def params(self) -> Json:
+        """The request's parameters. Secrets are still variables."""
+        if self.resource is not None:
+            return {"uri": self.resource}
+        return {"name": self.tool or self.prompt, "arguments": self.arguments}
+
+    @property
+    def expected(self) -> Json | None:
+        """`{"result": ...}` or `{"error": ...}`. None if the call has neither yet."""
+        if self.error is not None:
+            return {"error": self.error}
+        return None if self.result is None else {"result": self.result}
+
+    def expect(self, reply: Json) -> None:
+        """Make this reply the expected one."""
+        self.result, self.error = reply.get("result"), reply.get("error")
+
+
+class _Header(msgspec.Struct):
+    version: Annotated[int, msgspec.Meta(ge=1)]
+
+
+class Document(_Part):
+    """The whole file."""
+
+    version: int
+    target: SavedTarget | None = None
+    ignore: list[str] = []
+    calls: dict[str, SavedCall] = {}
+
+    def rules(self, name: str) -> list[Rule]:
+        """What to ignore in one call."""
+        return [Rule.parse(text) for text in (*self.ignore, *self.calls[name].ignore)]
+
+
+def read(path: Path, *, may_be_missing: bool = False) -> Document:
+    """Raises SetupError if the file is missing, damaged or from a later release."""
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise SetupError(f"{path} is over 64 MiB. Split it.")
+        return _parse(path.read_text("utf-8-sig"), path)
+    except FileNotFoundError:
+        if may_be_missing:
+            return Document(_VERSION)
+        raise SetupError(
+            f"{path} does not exist. Save a call in `ferrule inspect` to make it."
+        ) from None
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{path} is not a file of saved calls: {error}. Correct it.") from None
+
+
+@contextlib.contextmanager
+def editing(path: Path) -> Iterator[Document]:
+    """Yield the file as it is now, so that no edit by hand is lost, then replace it in one step."""
+    before = files.stamp(path)
+    document = read(path, may_be_missing=True)
+    yield document
+    data = f"{visible(msgspec.to_builtins(document), indent=2, sort_keys=False)}\n".encode()
+    if len(data) > _MOST_BYTES:
+        raise SetupError(f"{path} would be over 64 MiB. Use another file for this call.")
+    if files.stamp(path) != before:
+        raise SetupError(f"Something else has just changed {path}. Try again.")
+    try:
+        mode = stat.S_IMODE(path.stat().st_mode) if before else 0o644
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.replace(path.resolve(), data, mode)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _parse(text: str, path: Path) -> Document:
+    data = json.loads(text, object_pairs_hook=_without_repeats)
+    version = msgspec.convert(data, _Header).version
+    if version > _VERSION:
+        raise SetupError(
+            f"{path} has version {version}, and this Ferrule reads only up to {_VERSION}. "
+            "Upgrade Ferrule."
+        )
+    msgspec.json.encode(data)  # Half of a surrogate pair could be neither sent nor shown.
+    calls = data.get("calls")
+    for name, call in calls.items() if isinstance(calls, dict) else ():
+        try:
+            _check(msgspec.convert(call, SavedCall))
+        except (ValueError, RecursionError, SetupError) as error:
+            raise ValueError(f"in the call {name!r}: {str(error).rstrip('.')}") from None
+    document = msgspec.convert(data, Document)
+    for rule in document.ignore:
+        try:
+            Rule.parse(rule)
+        except SetupError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+    return document
+
+
+def _check(call: SavedCall) -> None:
+    for rule in call.ignore:
+        Rule.parse(rule)
+    for value in (call.params, call.expected, *(answer.content for answer in call.answers)):
+        snapshots.readable(value)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    """The last of two equal keys would win, and the next save would drop the other."""
+    members: Json = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"the key {key!r} appears twice in one object")
+        members[key] = value
+    return members
