@@ -1,6 +1,7 @@
 """The options, and the error handling, of every command that reaches a server."""
 
 import asyncio
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -8,7 +9,7 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 import click
@@ -94,9 +95,11 @@ def connection_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def read_options(target: str, given: dict[str, Any]) -> ClientOptions:
+def read_options(target: str | targets.Resolved, given: dict[str, Any]) -> ClientOptions:
     """The options for TARGET. Their values are removed from `given`, which click made."""
-    found = _with_headers(resolve(target, given.pop("server")), given.pop("header"))
+    server = given.pop("server")
+    found = resolve(target, server) if isinstance(target, str) else target
+    found = _with_headers(found, given.pop("header"))
     auth = _auth(found, given.pop("token"), given.pop("oauth"), given.pop("client_id"))
     login = {name: given.pop(name) for name in ("redirect_port", "assume_pkce")}
     if isinstance(auth, OAuth):
@@ -115,19 +118,25 @@ def client_command(command: Callable[..., Awaitable[int]]) -> Callable[..., None
     )
     @functools.wraps(command)
     def run(target: str, as_json: bool, traces: bool, **given: Any) -> None:
-        try:
+        with exit_on_error(as_json):
             options = read_options(target, given)
             options.as_json, options.traces = as_json, traces
-            status = asyncio.run(cancel_on_signal(command(options, **given)))
-        except (SetupError, ProtocolError, ToolError, TransportError) as error:
-            status = 2 if isinstance(error, SetupError) else 1
-            _report(error, as_json)
-        except (KeyboardInterrupt, asyncio.CancelledError):
-            status = 130
-        sys.exit(status)
+            sys.exit(asyncio.run(cancel_on_signal(command(options, **given))))
 
     run.__doc__ = f"{inspect.cleandoc(command.__doc__ or '')}\n\n{TARGET_HELP}"
     return run
+
+
+@contextlib.contextmanager
+def exit_on_error(as_json: bool) -> Iterator[None]:
+    """Report an expected error, and exit with its status."""
+    try:
+        yield
+    except (SetupError, ProtocolError, ToolError, TransportError) as error:
+        _report(error, as_json)
+        sys.exit(2 if isinstance(error, SetupError) else 1)
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        sys.exit(130)
 
 
 def resolve(text: str, server: str | None = None) -> targets.Resolved:

@@ -114,6 +114,7 @@ async def _run(
             auth=options.auth,
             timeout=options.timeout or 60,
             on_elicit=sender.on_elicit,
+            on_sample=sender.on_sample,
         ) as client:
             send = functools.partial(sender.send, client)
             for name in names:

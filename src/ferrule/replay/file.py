@@ -44,10 +44,15 @@ class SavedTarget(_Part):
 
 
 class Answer(_Part):
-    """What the user answered to one elicitation."""
+    """What the user answered to one elicitation, or with `sample` to one sampling request."""
 
-    action: Literal["accept", "decline", "cancel"]
+    action: Literal["accept", "decline", "cancel"] | None = None
     content: Json | None = None
+    sample: Json | None = None
+
+    def __post_init__(self) -> None:
+        if (self.action is None) == (self.sample is None):
+            raise ValueError("An answer needs one of `action` and `sample`")
 
 
 class SavedCall(_Part):
@@ -178,7 +183,7 @@ def _parse(text: str, path: Path) -> Document:
 def _check(call: SavedCall) -> None:
     for rule in call.ignore:
         Rule.parse(rule)
-    for value in (call.params, call.expected, *(answer.content for answer in call.answers)):
+    for value in (call.params, call.expected, msgspec.to_builtins(call.answers)):
         snapshots.readable(value)
 
 

@@ -75,9 +75,11 @@ def to_variables(value: Any, name: str, known: Collection[str], found: dict[str,
 def variable(value: Any, name: str, found: dict[str, str]) -> dict[str, Any]:
     """What stands in the file for a secret value."""
     words = re.findall(r"[A-Z0-9]+", anyascii(name).upper())
-    variable = "_".join(["REPLAY", *words])
+    stem = "_".join(["REPLAY", *words])
+    variable, number = stem, 1
     while variable in found:
-        variable += "_"
+        number += 1
+        variable = f"{stem}_{number}"
     if isinstance(value, str):
         found[variable] = value
         return {VARIABLE: variable}
@@ -109,6 +111,15 @@ def from_variables(value: Any, remembered: dict[str, str], used: set[str]) -> An
         raise SetupError(f"needs JSON in the environment variable {name}.") from None
     used.update([text, *_texts(secret)])
     return secret
+
+
+def variables_in(value: Any) -> Iterator[str]:
+    """The names of the variables that a saved value uses."""
+    if isinstance(value, dict) and isinstance(value.get(VARIABLE), str):
+        yield value[VARIABLE]
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from variables_in(item)
 
 
 def _could_be_secret(value: Any) -> bool:

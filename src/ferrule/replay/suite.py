@@ -26,7 +26,7 @@ class Request:
 
     method: str
     params: Json
-    # The results for the server's elicitations, in order.
+    # For the server's questions, in order. Each has the fields of an `Answer`.
     answers: list[Json] = field(default_factory=list)
 
 
@@ -84,8 +84,11 @@ class Suite:
                 snapshots.readable([request.params, request.answers])
             except RecursionError as error:
                 raise SetupError(f"The request cannot be saved: {error}.") from None
-            found: dict[str, str] = {}
+            others = [one for key, one in document.calls.items() if key != name]
+            taken = dict.fromkeys(secrets.variables_in(msgspec.to_builtins(others)), "")
+            found = dict(taken)
             call = self._without_secrets(name, request, found)
+            found = {key: value for key, value in found.items() if key not in taken}
             used: set[str] = set()
             secrets.from_variables(msgspec.to_builtins(call), found, used)
             call.expect(self._snapshot(reply, used))
@@ -169,9 +172,8 @@ class Suite:
         else:
             call = SavedCall(tool=params["name"])
         call.arguments = secrets.to_variables(params.get("arguments") or {}, name, known, found)
-        for answer in request.answers:
-            content = secrets.to_variables(answer.get("content"), name, known, found)
-            call.answers.append(Answer(answer["action"], content))
+        answers = secrets.to_variables(request.answers, f"{name}_answer", known, found)
+        call.answers = msgspec.convert(answers, list[Answer])
         return call
 
 

@@ -14,6 +14,8 @@ from ferrule.replay import secrets
 from ferrule.replay.file import SavedTarget, Word
 
 _SUFFIX = ".calls.json"
+# An environment variable, as `env` and `docker run -e` take it.
+_ASSIGNMENT = re.compile(r"[A-Z][A-Z0-9_]*=.")
 
 
 def record(text: str, server: str | None, found: targets.Resolved, file: Path) -> SavedTarget:
@@ -86,9 +88,10 @@ def _command(argv: list[str], known: Collection[str]) -> list[Word]:
     taken: dict[str, str] = {}
     for before, word in zip(["", *argv], argv, strict=False):
         name, mark, _ = word.replace(":", "=").partition("=")
-        if before.startswith("-") and "=" not in before and _names_a_secret(before, word):
+        follows_option = before.startswith("-") and not word.startswith("--")
+        if follows_option and _names_a_secret(before):
             words.append(secrets.variable(word, before, taken))
-        elif mark and _names_a_secret(name, ""):
+        elif _ASSIGNMENT.match(word) or (mark and _names_a_secret(name)):
             like = f"{word[: len(name) + 1]}{redaction.HIDDEN}"
             words.append(secrets.variable(word, name, taken) | {"like": like})
         elif secrets.hide(word, known) != word:
@@ -101,11 +104,10 @@ def _command(argv: list[str], known: Collection[str]) -> list[Word]:
     return words
 
 
-def _names_a_secret(option: str, value: str) -> bool:
+def _names_a_secret(option: str) -> bool:
     name = option.lstrip("-")
     is_key = name.lower().endswith(("-key", "_key")) or name.lower() == "key"
-    is_name = re.fullmatch(r"[\w-]+", name) and not value.startswith("--")
-    return bool(is_name) and (is_key or redaction.is_secret_name(name))
+    return bool(re.fullmatch(r"[\w-]+", name)) and (is_key or redaction.is_secret_name(name))
 
 
 def _relative(path: Path, folder: Path) -> str:
