@@ -106,15 +106,13 @@ def test_a_secret_comes_from_the_environment_and_is_never_saved(project):
 
 
 def test_a_question_with_no_saved_answer_cannot_be_accepted(project):
-    summary = {"tool": "summarize", "answers": [{"sample": {"content": TEXT}}]}
+    answer = {"sample": {"content": {"type": "text", "text": "yes"}}}
+    summary = {"tool": "summarize", "answers": [answer]}
     write(project, {"greet": {"tool": "greet"}, "summary": summary})
     done = replay(project, "--accept", "--json")
     assert (done.returncode, statuses(done)) == (1, {"greet": "error", "summary": "accepted"})
     assert "'Your name?', and no answer is saved" in done.stdout
     assert "The model said yes" in (project / "calls.json").read_text()
-
-
-TEXT = {"type": "text", "text": "yes"}
 
 
 def test_a_command_as_the_target_and_another_target(project):
@@ -152,4 +150,4 @@ def test_the_page_shows_the_example_and_what_a_change_prints(tmp_path):
     assert part == whole | {"calls": {name: whole["calls"][name] for name in part["calls"]}}
     source = folder / "server.py"
     source.write_text(source.read_text("utf-8").replace("12.50", "13.00"), "utf-8")
-    assert run(*FERRULE, "replay", calls).stdout == shown["text"]
+    assert run(*FERRULE, "replay", calls, "open orders").stdout == shown["text"]

@@ -96,6 +96,7 @@ def test_the_rule_for_any_place_covers_it_and_no_sibling():
         assert not rule.covers((*place[:-1], "other"))
 
 
+@pytest.mark.filterwarnings("ignore:Possible nested set")
 def test_any_text_is_a_rule_or_a_clear_error():
     chance = random.Random(2)
     refused = 0
@@ -118,7 +119,7 @@ def test_rows_hold_both_texts_whatever_the_window(monkeypatch):
         assert [row.old for row in rows if row.old] == old
         assert [row.new for row in rows if row.new] == new
         short = list(lines.rows(old, new, context=1))
-        assert sum(row.count for row in short if row.old or row.kind == "gap") == len(old)
+        assert sum(row.lines for row in short if row.old or row.kind == "gap") == len(old)
 
 
 def test_a_long_line_is_cut_around_its_difference():

@@ -43,7 +43,7 @@ class Difference:
         else:
             found = [lines.Row("changed", _json(old), _json(new))]
         return [
-            lines.Row(row.kind, *lines.excerpts(row.old, row.new, _LINE_LENGTH), row.count)
+            lines.Row(row.kind, *lines.excerpts(row.old, row.new, _LINE_LENGTH), row.lines)
             for row in found
         ]
 

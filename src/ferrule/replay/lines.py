@@ -12,12 +12,12 @@ _LEAD = 30
 
 
 class Row(NamedTuple):
-    """A line of each side. None where a side has no line. A gap stands for `count` equal lines."""
+    """A line of each side. None where a side has no line. A gap stands for `lines` equal lines."""
 
     kind: Literal["same", "changed", "gap"]
     old: str | None = None
     new: str | None = None
-    count: int = 1
+    lines: int = 1
 
 
 def rows(old: Sequence[str], new: Sequence[str], context: int) -> Iterator[Row]:
@@ -53,7 +53,8 @@ def excerpts(old: str | None, new: str | None, length: int) -> tuple[str | None,
     """Two texts cut to about `length` characters, so that their first difference is in view."""
     if max(len(old or ""), len(new or "")) <= length:
         return old, new
-    start = max(len(os.path.commonprefix([old or "", new or ""])) - _LEAD, 0)
+    shared = os.path.commonprefix([old or "", new or ""])  # noqa: RUF071  # These are not paths.
+    start = max(len(shared) - _LEAD, 0)
 
     def cut(text: str | None) -> str | None:
         if text is None:
@@ -71,5 +72,5 @@ def _equal(lines: Sequence[str], head: int, tail: int) -> Iterator[Row]:
         yield from (Row("same", line, line) for line in lines)
         return
     yield from (Row("same", line, line) for line in lines[:head])
-    yield Row("gap", count=hidden)
+    yield Row("gap", lines=hidden)
     yield from (Row("same", line, line) for line in lines[head + hidden :])

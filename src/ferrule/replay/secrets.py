@@ -102,9 +102,8 @@ def from_variables(value: Any, remembered: dict[str, str], used: set[str]) -> An
     text = remembered.get(name) or os.environ.get(name)
     if not text:
         like = f" Its value is like {value['like']}" if "like" in value else ""
-        raise SetupError(
-            f"needs a secret that the file does not hold. Set the environment variable {name}.{like}"
-        )
+        fix = f"Set the environment variable {name}.{like}"
+        raise SetupError(f"needs a secret that the file does not hold. {fix}")
     try:
         secret = json.loads(text) if value.get("json") else text
     except (ValueError, RecursionError):

@@ -94,7 +94,7 @@ def _digest(encoded: str) -> str:
 
 
 def _bare_error(error: Json) -> Json:
-    kept = {name: error[name] for name in ("code", "message") if name in error}
+    kept: Json = {name: error[name] for name in ("code", "message") if name in error}
     if kept.get("code") == LEGACY_RESOURCE_NOT_FOUND:
         kept["code"] = INVALID_PARAMS
     data = _own_meta(error.get("data"))
