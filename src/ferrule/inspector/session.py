@@ -22,7 +22,9 @@ from ferrule.doctor.report import Finding
 from ferrule.inspector import liveness
 from ferrule.inspector.catalog import Catalog
 from ferrule.inspector.checkup import Checkup
+from ferrule.inspector.drafts import Drafts
 from ferrule.inspector.runs import Runs
+from ferrule.inspector.subscriptions import Subscriptions
 from ferrule.inspector.timeline import Timeline
 from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
@@ -92,6 +94,8 @@ class Session:
         self.login_url: str | None = None
         self.changed: Event[[]] = Event()
         self.runs = Runs(lambda: self.client)
+        self.drafts = Drafts()
+        self.subscriptions = Subscriptions(lambda: self.client)
         self.timeline = Timeline()
         self.checkup = Checkup(self._new_doctor, self.changed.emit)
         self._outdated: set[str] = set()
@@ -189,6 +193,7 @@ class Session:
         self._set_state("connected")
         async with asyncio.TaskGroup() as group:
             group.create_task(liveness.watch(client, self.target))
+            group.create_task(self.subscriptions.restore())
             while True:
                 await self._has_outdated.wait()
                 before = self.tools
@@ -231,6 +236,8 @@ class Session:
         if kind in _LISTS:
             self._outdated.add(kind)
             self._has_outdated.set()
+        elif uri is not None:
+            self.subscriptions.on_update(uri)
 
     def _set_state(self, state: State, login_url: str | None = None) -> None:
         self.state, self.login_url = state, login_url

@@ -4,6 +4,7 @@ from ferrule.doctor.report import Finding, Report
 from ferrule.inspector.catalog import Entry
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
+from ferrule.inspector.views.call import call_panel
 from ferrule.inspector.views.findings import findings_view
 from ferrule.inspector.views.json_tree import json_tree
 from ferrule.inspector.views.widgets import (
@@ -38,7 +39,7 @@ class ItemView:
                     self._findings_box = box()
                     disclosure(t("Raw listing"), lambda: json_tree(entry.item))
             with box("f-item-body"):
-                pass
+                call_panel(session, entry.kind, entry.item)
         self.update()
 
     def update(self) -> None:

@@ -10,6 +10,7 @@ from ferrule.inspector.session import Session
 from ferrule.inspector.timeline import Timeline
 from ferrule.inspector.views.explore import explore_view
 from ferrule.inspector.views.frame import Frame
+from ferrule.inspector.views.questions import questions_view
 from ferrule.inspector.views.status import connection_status
 from ferrule.inspector.views.widgets import empty_state, text
 
@@ -25,6 +26,7 @@ def session_page(session: Session, request: Request) -> None:
     frame = Frame(request)
     with frame.status:
         connection_status(session)
+    questions_view(session.runs)
     with frame.tab("explore", t("Explore")):
         explore_view(session)
     with frame.tab("traffic", t("Traffic")):

@@ -1,0 +1,157 @@
+"""One run: its state, progress, task and logs, and then its result."""
+
+import itertools
+from collections.abc import Sequence
+
+from nicegui import ui
+
+from ferrule.inspector.language import t
+from ferrule.inspector.run import MOST_LOGS, Log, Progress, Run
+from ferrule.inspector.session import Session
+from ferrule.inspector.views.widgets import (
+    Tone,
+    badge,
+    box,
+    button,
+    copy_button,
+    follow,
+    text,
+    with_props,
+)
+
+_LOG_TONES = {"debug": "muted", "info": "accent", "notice": "accent", "warning": "warn"}
+_TASK_TONES: dict[str, Tone] = {"completed": "ok", "failed": "error", "input_required": "warn"}
+
+
+def run_view(session: Session, run: Run) -> None:
+    """Follows the run to its end. Only the parts that change are drawn again."""
+    with box("f-run", "section") as section:
+        view = _RunView(session, run, section)
+        view.update()
+        if run.is_running:
+            follow(session.runs.changed, view.update, seconds=0.1)
+
+
+def status_badge(run: Run) -> None:
+    """A run's status, in a word."""
+    looks: dict[str, tuple[str, Tone]] = {
+        "running": (t("Running"), "accent"),
+        "ok": (t("OK"), "ok"),
+        "tool_error": (t("Tool error"), "error"),
+        "failed": (t("Failed"), "error"),
+        "cancelled": (t("Cancelled"), "muted"),
+    }
+    badge(*looks[run.status])
+
+
+def duration(seconds: float) -> str:
+    """Such as `12 ms` or `3.4 s`."""
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+class _RunView:
+    def __init__(self, session: Session, run: Run, section: ui.element) -> None:
+        self._session, self._run, self._section = session, run, section
+        self._shown: dict[str, object] = {}
+        self._log_count = 0
+        self._head = box("f-row f-run-head").props("role=status")
+        self._task = box("f-row f-call-note f-run-task")
+        self._progress = box("f-row f-call-note f-run-progress")
+        with box("f-logs", "details").props("open") as self._logs:
+            self._log_title = text("", tag="summary")
+            with box("f-code f-log-scroll").props("tabindex=0"):
+                self._log_rows = box()
+        self._result = box("f-column")
+
+    def update(self) -> None:
+        run = self._run
+        is_asking = any(run in question.runs for question in self._session.runs.questions)
+        task = (run.task_id, run.task_status, run.task_message, is_asking)
+        if self._is_new("head", (run.status, is_asking, run.task_id is None)):
+            with self._head.clear():
+                self._draw_head(is_asking)
+        if self._is_new("task", task) and run.task_id:
+            with self._task.clear():
+                self._draw_task(run.task_id, is_asking)
+        if self._is_new("progress", (run.progress, run.status)):
+            with self._progress.clear():
+                if run.progress and run.status != "ok":
+                    _draw_progress(run.progress)
+        self._add_logs(run.logs)
+        if self._is_new("status", run.status):
+            self._section.props["data-status"] = run.status
+            if not run.is_running:
+                with self._result:
+                    self._draw_result()
+
+    def _is_new(self, part: str, state: object) -> bool:
+        is_new = part not in self._shown or self._shown[part] != state
+        self._shown[part] = state
+        return is_new
+
+    def _draw_head(self, is_asking: bool) -> None:
+        run = self._run
+        text(t("Run #{number}", number=run.number), "f-heading", "h3")
+        if run.is_running:
+            box("f-spinner")
+            text(t("Waiting for your answer") if is_asking else t("Waiting for the server"))
+            button(t("Cancel the task") if run.task_id else t("Cancel"), run.cancel, icon="stop")
+            return
+        status_badge(run)
+        text(duration(run.seconds or 0), "f-muted")
+
+    def _draw_task(self, task_id: str, is_asking: bool) -> None:
+        status = self._run.task_status or ""
+        text(t("Task"), "f-muted")
+        text(task_id[:200], "f-mono f-clip")
+        copy_button(task_id, t("Copy the task's id"))
+        if is_asking and status == "working":  # The client polls by itself, and tells us no status.
+            status = "input_required"
+        badge(status, _TASK_TONES.get(status, "muted"))
+        text(self._run.task_message or "", "f-muted f-prose")
+
+    def _add_logs(self, logs: Sequence[Log]) -> None:
+        count = self._run.log_count
+        self._logs.set_visibility(count > 0)
+        if count == self._log_count:
+            return
+        new = min(count - self._log_count, len(logs))
+        self._log_count = count
+        with self._log_rows:
+            for log in itertools.islice(logs, len(logs) - new, None):
+                _draw_log(log)
+        for row in list(self._log_rows)[:-MOST_LOGS]:
+            row.delete()
+        if count > MOST_LOGS:
+            self._log_title.text = t(
+                "Logs: the last {shown} of {count}", shown=MOST_LOGS, count=count
+            )
+        else:
+            self._log_title.text = t("Logs: {count}", count=count)
+
+    def _draw_result(self) -> None:
+        text(str(self._run.result or self._run.error))
+
+
+def _draw_progress(progress: Progress) -> None:
+    done, total = progress.done, progress.total
+    if total and total > 0:
+        percent = 100 if done >= total else round(100 * (max(done, 0) / total))
+        with with_props(box("f-progress"), role="progressbar", aria_valuenow=percent):
+            box().style(f"width: {percent}%")
+        text(f"{_number(done)} / {_number(total)}", "f-mono")
+    elif done:
+        text(_number(done), "f-mono")
+    text(progress.message or "", "f-muted f-prose")
+
+
+def _number(value: float) -> str:
+    return str(round(value, 3)).removesuffix(".0")[:30]
+
+
+def _draw_log(log: Log) -> None:
+    with box("f-log"):
+        text(log.level, f"f-{_LOG_TONES.get(log.level, 'error')}")
+        if log.logger:
+            text(log.logger, "f-muted")
+        text(log.text, "f-prose")

@@ -1,0 +1,1 @@
+"""The widgets of a form that is made from a JSON Schema."""

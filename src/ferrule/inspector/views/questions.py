@@ -1,0 +1,138 @@
+"""A server's questions, in a corner of the page that every tab shows."""
+
+from typing import Any
+
+from nicegui import Event, ui
+
+from ferrule.inspector.forms.fields import ABSENT
+from ferrule.inspector.forms.form import Form
+from ferrule.inspector.language import t
+from ferrule.inspector.questions import Question, web_host
+from ferrule.inspector.runs import Runs
+from ferrule.inspector.views.forms.controls import on_submit, text_box
+from ferrule.inspector.views.forms.form import FormView
+from ferrule.inspector.views.forms.notes import shortened
+from ferrule.inspector.views.json_tree import json_tree
+from ferrule.inspector.views.widgets import badge, box, button, follow, text, with_props
+from ferrule.wire.schemas import listed
+
+_LONGEST_TEXT = 10_000
+_MOST_MESSAGES = 20
+
+
+def questions_view(runs: Runs) -> None:
+    """A card for each open question. They do not take the focus from what the user is typing."""
+    dock = with_props(box("f-questions", "aside"), aria_label=t("Questions"), aria_live="polite")
+    cards: dict[Question, ui.element] = {}
+
+    def update() -> None:
+        for question in [one for one in cards if one not in runs.questions]:
+            cards.pop(question).delete()
+        for question in runs.questions:
+            if question not in cards:
+                cards[question] = _card(question)
+
+    with dock:
+        update()
+        follow(runs.changed, update)
+
+
+def _card(question: Question) -> ui.element:
+    title, draw = {
+        "form": (t("The server asks for input"), _form),
+        "url": (t("The server asks you to open a page"), _url),
+        "sampling": (t("The server asks for a model's reply"), _sampling),
+    }[question.kind]
+    with box("f-question", "section") as card:
+        with_props(card, role="dialog", aria_label=title)
+        with box("f-row"):
+            text(title, "f-grow", "h2")
+            if len(question.runs) == 1:
+                run = question.runs[0]
+                badge(f"#{run.number} {shortened(run.name, 30)}", "accent")
+        if question.kind != "sampling":
+            text(shortened(question.params.get("message", ""), _LONGEST_TEXT), "f-prose", "p")
+        draw(question, card)
+    return card
+
+
+def _form(question: Question, card: ui.element) -> None:
+    if question.draft is None:
+        form = Form(question.params.get("requestedSchema"))
+        form.fill_defaults()
+        question.draft = form, Event()
+    form, changed = question.draft
+    view = FormView(form, t("Your answer"), changed)
+
+    def accept() -> None:
+        value = view.submit()
+        if isinstance(value, dict):
+            question.accept(value)
+        elif value is not ABSENT:
+            ui.notify(t("An answer must be a JSON object."))
+
+    on_submit(card, accept)
+    with box("f-row f-question-actions"):
+        button(t("Accept"), accept, primary=True)
+        _refusals(question)
+
+
+def _url(question: Question, card: ui.element) -> None:
+    url = question.params.get("url")
+    host = web_host(url) if len(str(url)) <= _LONGEST_TEXT else None
+    text(shortened(url, _LONGEST_TEXT), "f-code", "pre")
+    if host:
+        text(t("This opens {host} in a new tab.", host=host), "f-question-host", "p")
+        if not host.isascii() or "xn--" in host or "%" in host:
+            text(t("This name has characters that can imitate another site."), "f-warn", "p")
+    else:
+        text(t("This is not a plain http or https URL, so it cannot be opened."), "f-error", "p")
+    with box("f-row f-question-actions"):
+        if host:
+            opener = button(t("Open and accept"), icon="open_in_new", primary=True)
+            with_props(opener, href=url, target="_blank", rel="noopener noreferrer")
+            opener.on("click", lambda: question.accept(), [])
+        _refusals(question)
+
+
+def _refusals(question: Question) -> None:
+    with_props(button(t("Decline"), question.decline), title=t("Tell the server that you refuse"))
+    cancel = button(t("Cancel"), question.cancel).props("flat")
+    with_props(cancel, title=t("Close the question without a choice"))
+
+
+def _sampling(question: Question, card: ui.element) -> None:
+    params = question.params
+    if params.get("systemPrompt"):
+        _message({"role": "system", "content": {"text": params["systemPrompt"]}})
+    for message in listed(params, "messages")[-_MOST_MESSAGES:]:
+        _message(message if isinstance(message, dict) else {})
+    with box(tag="details"):
+        text(t("The whole request"), "f-muted", "summary")
+        json_tree(params)
+
+    def keep(content: str) -> None:
+        question.draft = content
+
+    def send() -> None:
+        reply = {"type": "text", "text": question.draft or ""}
+        question.accept({"content": reply, "model": "ferrule-inspector", "stopReason": "endTurn"})
+
+    reply_box = text_box(question.draft or "", t("Your reply"), keep).classes("f-reply")
+    with_props(reply_box, placeholder=t("Type the reply that a model would give."))
+    on_submit(card, send)
+    with box("f-row f-question-actions"):
+        button(t("Send reply"), send, primary=True)
+        button(t("Decline"), question.decline)
+
+
+def _message(message: dict[str, Any]) -> None:
+    blocks = listed(message, "content") or [message.get("content")]
+    parts = [
+        str(block.get("text", f"[{block.get('type')}]"))
+        for block in blocks
+        if isinstance(block, dict)
+    ]
+    with box("f-question-message"):
+        text(shortened(message.get("role"), 20), "f-muted f-mono")
+        text(shortened("\n".join(parts), _LONGEST_TEXT), "f-prose")
