@@ -14,7 +14,7 @@ from ferrule.guard.explanation import Explainer
 from ferrule.guard.identity import caller_for
 from ferrule.guard.token_table import IssuedToken
 from ferrule.server.definition import Definition
-from ferrule.wire import messages, revisions
+from ferrule.wire import apps, messages, revisions
 from ferrule.wire.messages import LISTS, Json, Kind
 
 # The files of a folder are resources too, and may be very many.
@@ -101,7 +101,8 @@ async def _listed(started: Running, caller: Caller, method: str) -> list[Json]:
     items: list[Json] = []
     params: Json = {"_meta": {messages.ALL_TOOLS: True}}
     for _ in range(_MOST_PAGES):
-        call = Call(method, dict(params), revisions.MODERN, {}, lambda *_: None, caller)
+        declared = apps.with_apps({})  # A caller may use the tools that are only for Apps, too.
+        call = Call(method, dict(params), revisions.MODERN, declared, lambda *_: None, caller)
         set_scope(call, RequestScope(caller))
         outcome = await started.service.handler(call)
         if not isinstance(outcome, Finished):

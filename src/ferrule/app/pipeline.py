@@ -14,6 +14,7 @@ from ferrule.core.events import Event, Events, HealthChanged, Observer, TaskEnde
 from ferrule.core.middleware import author_chain, chain
 from ferrule.core.store import Store
 from ferrule.registry.provider import Environment, Provider
+from ferrule.registry.short_names import ShortNames
 
 if TYPE_CHECKING:
     from ferrule.credentials.handover import Handover
@@ -77,8 +78,13 @@ async def make_handler(
     has_unused_roles = any(token.roles for token in config.auth.tokens.values())
     if has_unused_roles and not (config.roles or predicates):
         log.warning("No [roles] are defined, so every caller may use everything.")
+    outermost: list[Middleware] = []
+    if any(provider.prefix for provider in registry.providers):
+        outermost.append(ShortNames(registry))
     if not search:
-        return chain([*checks, *once], author_chain(middleware, registry.handle, checks))
+        return chain(
+            [*outermost, *checks, *once], author_chain(middleware, registry.handle, checks)
+        )
 
     from ferrule.search.front import SearchFront
 
@@ -88,7 +94,7 @@ async def make_handler(
     innermost = chain([search.serve_candidates], registry.handle)
     authors = author_chain(middleware, innermost, checks)
     search.handler = chain([*checks, *once, front.check_read_only], authors)
-    return chain([front], search.handler)
+    return chain([*outermost, front], search.handler)
 
 
 def make_http_options(

@@ -130,6 +130,8 @@ class Server:
             destructive: A hint that it may delete or overwrite.
             idempotent: A hint that a second, equal call has no further effect.
             open_world: A hint that it reaches outside systems, such as the web.
+            ui: An HTML file that shows the result as an MCP App. The path starts at the folder of
+                the file that defines the function. `meta={"ui": ...}` gives the App's settings.
         """
         if fn is None:
             return lambda fn: self.tool(fn, **options)

@@ -72,6 +72,7 @@ class Client:
         check_results: Whether `call_tool` checks each successful result against the tool's output
             schema, formats included. One that does not fit raises `TransportError`.
         caller: For tests: who a `Server` in this process sees as `ctx.caller`.
+        extensions: The protocol extensions to declare. It maps each identifier to its settings.
 
     Raises:
         SetupError: The target, a settings file or `revision` is wrong.
@@ -102,6 +103,7 @@ class Client:
         limits: Limits | None = None,
         check_results: bool = False,
         caller: Caller | None = None,
+        extensions: Mapping[str, Json] | None = None,
     ) -> None:
         self._target = resolver.resolve(target, server)
         if caller is not None and not isinstance(caller, Caller):
@@ -117,11 +119,14 @@ class Client:
                 f"Timeouts must be above 0, and log_level one of {', '.join(messages.LOG_LEVELS)}."
             )
         handler = RequestHandler(on_elicit, on_sample, roots)
+        declared = handler.capabilities()
+        if extensions:
+            declared["extensions"] = dict(extensions)
         wanted_level = log_level if on_log else None
         tracer = Trace(trace) if trace else None
         self._options = Options(
             info={"name": "ferrule", "version": VERSION},
-            capabilities=handler.capabilities(),
+            capabilities=declared,
             ask=handler.ask,
             notify=lambda method, params: self._on_notification(
                 self._callback_queue, None, method, params

@@ -28,6 +28,7 @@ from ferrule.core.limits import Limits
 from ferrule.core.version import VERSION
 from ferrule.gateway import settings
 from ferrule.gateway.access import Access
+from ferrule.wire import apps
 from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError
 from ferrule.wire.headers import overridden
 from ferrule.wire.messages import Json
@@ -84,7 +85,7 @@ class PooledConnection:
         login = table.client_credentials
         options = Options(
             info={"name": "ferrule", "version": VERSION},
-            capabilities={name: features.get(name, {}) for name in table.asks},
+            capabilities=apps.with_apps({name: features.get(name, {}) for name in table.asks}),
             ask=self.route_question,
             notify=self._route_notification,
             log_level="debug",

@@ -7,10 +7,11 @@ from typing import cast
 
 from ferrule.core.call import Call, Outcome
 from ferrule.core.errors import ToolError
+from ferrule.gateway import pages
 from ferrule.gateway.tasks import ForwardingProvider, TaskIds
 from ferrule.gateway.upstream import Upstream
 from ferrule.registry.entry import Entry, ToolEntry
-from ferrule.wire import headers, messages
+from ferrule.wire import apps, headers, messages
 from ferrule.wire.listings import Listing, ToolListing
 from ferrule.wire.messages import LISTS, EntryKind, Json
 from ferrule.wire.schemas import schema_defaults
@@ -91,11 +92,14 @@ def entries_of(
     """The items of one of an upstream's lists, as entries that run through `provider`."""
     listed, items = LISTS[method], upstream.lists[method].items
     kind = listed.entry_kind
+    if kind == "resource":
+        items = [item for item in items if not item["uri"].startswith(apps.SCHEME)]
     if kind != "tool":
-        return [
+        entries: list[Entry] = [
             UpstreamEntry(kind, item[listed.key], item, provider, upstream.offers) for item in items
         ]
-    items = [item for item in items if not messages.searches_tools(item)]
+        return entries + pages.pages_of(upstream, provider) if kind == "resource" else entries
+    items = [pages.linked(item, provider) for item in items if not messages.searches_tools(item)]
     # Our own tools for following tasks stand in for the upstream's.
     ordinary = [item for item in items if not messages.follows_tasks(item)]
     starts_tasks = len(ordinary) < len(items)

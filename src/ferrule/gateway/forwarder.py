@@ -11,7 +11,7 @@ from ferrule.credentials.templates import caller_headers
 from ferrule.gateway.connection import UpstreamCall, user_of
 from ferrule.gateway.held_calls import HeldCalls
 from ferrule.gateway.upstream import Upstream
-from ferrule.wire import capabilities, messages, revisions
+from ferrule.wire import apps, capabilities, messages, revisions
 from ferrule.wire.errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -69,6 +69,8 @@ class Forwarder:
         askable = capabilities.essential(call.capabilities)
         has_tasks = capabilities.has_tasks(call.capabilities)
         declared = capabilities.with_tasks(askable) if has_tasks else askable
+        if apps.shows_apps(call.capabilities):
+            declared = apps.with_apps(declared)
         sent = CallWithHeaders(
             call.method,
             _passed_on(call.params | changes, "task"),

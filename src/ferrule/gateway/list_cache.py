@@ -12,7 +12,7 @@ from ferrule.client import cache
 from ferrule.client.connection import Connection
 from ferrule.client.errors import TransportError
 from ferrule.core.call import Call, Finished
-from ferrule.wire import headers
+from ferrule.wire import apps, headers
 from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError, brief
 from ferrule.wire.messages import LISTS, Json
 
@@ -166,7 +166,7 @@ class ListCache:
         method, field = self._method, LISTS[self._method].field
 
         async def fetch(params: Json) -> Json:
-            call = Call(method, params, connection.revision, {}, lambda *_: None)
+            call = Call(method, params, connection.revision, apps.with_apps({}), lambda *_: None)
             outcome = await connection.handle(call)
             if not isinstance(outcome, Finished):
                 raise connection.garbled(method, "is not complete")

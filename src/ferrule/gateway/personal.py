@@ -26,7 +26,7 @@ from ferrule.gateway.upstream import Upstream
 from ferrule.registry.entry import Entry, ToolEntry
 from ferrule.registry.listener import Listener
 from ferrule.registry.provider import Environment, Offer
-from ferrule.wire import messages
+from ferrule.wire import apps, messages
 from ferrule.wire.messages import ENTRY_KINDS, LIST_METHODS, LISTS, EntryKind, Json
 
 _MOST_OVER_HTTP = 250
@@ -141,6 +141,8 @@ class PersonalProvider(ForwardingProvider):
         secrets = upstream.access.distinct_secrets
         for entry in entries:
             entry.secrets = secrets
+        if upstream.page_uris:
+            self.extensions = [apps.EXTENSION]
         starts_tasks = any(isinstance(one, ToolEntry) and one.starts_tasks for one in entries)
         if starts_tasks and not self.starts_tasks:
             self.starts_tasks = True

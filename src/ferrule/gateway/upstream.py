@@ -18,7 +18,7 @@ from ferrule.gateway.access import Access
 from ferrule.gateway.connection import PooledConnection, UpstreamCall
 from ferrule.gateway.list_cache import ListCache
 from ferrule.gateway.pool import Pool
-from ferrule.wire import messages
+from ferrule.wire import apps, messages
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import LISTS, Json
 
@@ -59,8 +59,10 @@ class Upstream:
         self.is_refused = False
         self.health: Health = "starting"
         self.lists = {
-            method: ListCache(name, method, owner.list_changed, access.hide) for method in LISTS
+            method: ListCache(name, method, self._list_changed, access.hide) for method in LISTS
         }
+        # The pages that its tools name. It need not list them as resources.
+        self.page_uris: list[str] = []
         # Its last `server/discover` result. Empty until it has been up.
         self.discovered: Json = {}
         # Set except while an attempt to connect is under way.
@@ -178,6 +180,13 @@ class Upstream:
             f"The upstream {self.name} refused your credential, and the call did not run. "
             f"{self.access.advice}"
         )
+
+    def _list_changed(self, method: str) -> None:
+        page_uris = list(filter(None, map(apps.page_of, self.lists["tools/list"].items)))
+        if page_uris != self.page_uris:
+            self.page_uris = page_uris
+            self._owner.list_changed("resources/list")
+        self._owner.list_changed(method)
 
     def _set_health(self, health: Health) -> None:
         self.health = health

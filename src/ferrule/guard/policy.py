@@ -15,7 +15,7 @@ from ferrule.guard.grants import Grants, broken_rule
 from ferrule.registry.entry import ToolEntry
 from ferrule.registry.registry import Verdict
 from ferrule.registry.routes import Route, Routes
-from ferrule.wire import messages, uris
+from ferrule.wire import apps, messages, uris
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import LISTS, Json, Kind
 
@@ -154,6 +154,8 @@ class Policy:
 
     async def _allows(self, caller: Caller, kind: Kind, name: str) -> bool:
         is_granted = self._grants.of(caller).allows(kind, name)
+        if not is_granted and kind == "resource":
+            is_granted = await self._is_page_of_allowed_tool(caller, name)
         if is_granted and await self._predicates_agree(caller, kind, name):
             return True
         tool = self._routes.find_tool(name) if kind == "tool" else None
@@ -170,6 +172,29 @@ class Policy:
             if await self._allows(caller, "tool", starter):
                 return True
         return False
+
+    async def _is_page_of_allowed_tool(self, caller: Caller, uri: str) -> bool:
+        if not uri.startswith(apps.SCHEME):
+            return False
+        page = self._routes.table("resource").routes.get(uri)
+        if page is None:
+            return self._may_be_personal_page(caller, uri)
+        for tool in self._routes.table("tool").by_page.get(uri, ()):
+            is_own = page.entry.is_page and tool.provider is page.provider
+            if is_own and await self._allows(caller, "tool", tool.name):
+                return True
+        return False
+
+    def _may_be_personal_page(self, caller: Caller, uri: str) -> bool:
+        """A personal upstream's tools are not known here. It judges the caller's own credential."""
+        route = self._routes.for_uri(uri)
+        if route and route.entry is not route.provider.fallback_resource:
+            return False
+        grant = self._grants.of(caller)
+        return any(
+            uri.startswith(apps.root_of(one.name)) and grant.may_allow_tools(one.prefix)
+            for one in self._routes.personal
+        )
 
     def _may_use_personal_tools(self, caller: Caller) -> bool:
         """Which of them start tasks is not known on a worker that the caller has yet to use."""

@@ -17,6 +17,7 @@ from ferrule.client.errors import Silence, TransportError
 from ferrule.client.results import Item
 from ferrule.core.errors import SetupError
 from ferrule.registry import names
+from ferrule.wire import apps
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.listings import ToolListing
 
@@ -96,7 +97,11 @@ class Servers:
         try:
             client, listed = await self._list(name)
             named = [cast(ToolListing, one) for one in listed if isinstance(one.get("name"), str)]
-            tools = [Tool(name, client, listing) for listing in named]
+            tools = [
+                Tool(name, client, listing)
+                for listing in named
+                if apps.is_visible(listing, "model")
+            ]
             text = client.info.instructions
             if isinstance(text, str):
                 self.instructions[name] = text

@@ -47,6 +47,8 @@ class Entry(abc.ABC):
     listing: Listing
     # If the name is taken, this entry is left out with a warning, and the server still starts.
     gives_way = False
+    # It is an App's page, so a caller who may call a tool that names it needs no role for it.
+    is_page = False
     # For a resource template: which URIs it serves.
     template: Template | None = None
     # The caller's own credentials, which the listing may repeat. A pin must not.

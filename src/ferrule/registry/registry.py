@@ -23,7 +23,7 @@ from ferrule.registry.probes import Probes
 from ferrule.registry.provider import Provider
 from ferrule.registry.routes import Route, Routes
 from ferrule.registry.shares import Shares
-from ferrule.wire import headers, messages
+from ferrule.wire import apps, headers, messages
 from ferrule.wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError, brief
 from ferrule.wire.messages import LISTS, EntryKind, Json
 
@@ -231,12 +231,20 @@ class Registry:
             result["nextCursor"] = next_cursor
         elif own:
             result[listed.field] = [*items, *own]
-        return Finished(result | self.about.cache_hints)
+        result |= self.about.cache_hints
+        if listed.entry_kind == "tool" and (own or not table.is_all_for_models):
+            result["cacheScope"] = "private"  # The list depends on the client.
+            if not apps.shows_apps(call.capabilities):
+                result["tools"] = [one for one in result["tools"] if apps.is_visible(one, "model")]
+        return Finished(result)
 
     async def _discover(self, call: Call) -> Outcome:
         await self.wait_until_started(_HANDSHAKE_SECONDS)
-        self.routes.table("tool")  # A tool that was just added may bring an extension with it.
-        own_extensions = self._methods.keys() & {messages.HEALTH}
+        # A tool that was just added may bring an extension with it.
+        tools = self.routes.table("tool")
+        own_extensions = list(self._methods.keys() & {messages.HEALTH})
+        if tools.by_page:
+            own_extensions.append(apps.EXTENSION)
         instructions = {provider: provider.instructions for provider in self.providers}
         advice = {}
         if self.personal:

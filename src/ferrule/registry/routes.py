@@ -12,7 +12,7 @@ from ferrule.core.errors import SetupError
 from ferrule.registry.entry import Entry, ToolEntry
 from ferrule.registry.names import Namer
 from ferrule.registry.provider import Provider
-from ferrule.wire import uris
+from ferrule.wire import apps, uris
 from ferrule.wire.listings import Listing
 from ferrule.wire.messages import ENTRY_KINDS, EntryKind
 
@@ -98,6 +98,31 @@ class Table(Generic[E]):
     def task_starters(self: "Table[ToolEntry]") -> list[str]:
         """The names of the tools whose calls may end in a task."""
         return [name for name, route in self.routes.items() if route.entry.starts_tasks]
+
+    @functools.cached_property
+    def by_page(self: "Table[ToolEntry]") -> dict[str, list[Route[ToolEntry]]]:
+        """The tools that are Apps, by the URI of their page."""
+        found: dict[str, list[Route[ToolEntry]]] = {}
+        for route in self.routes.values():
+            uri = apps.page_of(route.entry.listing)
+            if uri:
+                found.setdefault(uri, []).append(route)
+        return found
+
+    @functools.cached_property
+    def app_tools(self: "Table[ToolEntry]") -> dict[str, list[Route[ToolEntry]]]:
+        """The tools of each provider that has an App, by their names without a prefix."""
+        with_apps = {route.provider for routes in self.by_page.values() for route in routes}
+        found: dict[str, list[Route[ToolEntry]]] = {}
+        for route in self.routes.values():
+            if route.provider in with_apps:
+                found.setdefault(route.entry.name, []).append(route)
+        return found
+
+    @functools.cached_property
+    def is_all_for_models(self: "Table[ToolEntry]") -> bool:
+        """Whether none of the tools is only for Apps."""
+        return all(apps.is_visible(listing, "model") for listing in self.listings)
 
 
 class ChangeState:
@@ -233,8 +258,9 @@ class Routes:
         return listed.by_normal_form.get(uris.normal_form(uri)) or _respelt(uri, similar)
 
     def has_scheme_of(self, uri: str) -> bool:
-        """Whether any resource or template has the scheme of this URI."""
-        return any(self.table(kind).by_scheme.get(_scheme(uri)) for kind in _URI_KINDS)
+        """Whether any resource or template, other than an App's page, has this URI's scheme."""
+        found = (self.table(kind).by_scheme.get(_scheme(uri), ()) for kind in _URI_KINDS)
+        return any(not route.entry.is_page for routes in found for route in routes)
 
     def entries_of(self, provider: Provider, kind: EntryKind) -> Iterable[Entry]:
         """The entries of a remote provider that belong in these routes."""
@@ -261,6 +287,7 @@ class Routes:
                 route.provider
                 for kind in _URI_KINDS
                 for route in self.table(kind).by_scheme.get(_scheme(uri), ())
+                if not route.entry.is_page  # Its scheme says nothing: every App has that.
             )
         for provider in candidates:
             if provider.fallback_resource:

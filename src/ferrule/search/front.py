@@ -11,13 +11,13 @@ from typing import cast
 import msgspec
 
 from ferrule.core.call import Call, Finished, Handler, Outcome, new_request, scope_of
-from ferrule.core.errors import ToolError, suggest, tool_error
+from ferrule.core.errors import ToolError, suggest, tool_error, unknown
 from ferrule.guard.patterns import Patterns
 from ferrule.registry.entry import ToolEntry
 from ferrule.registry.routes import Route
 from ferrule.search import provider, summary
 from ferrule.server import validation
-from ferrule.wire import messages
+from ferrule.wire import apps, messages
 from ferrule.wire.errors import INVALID_PARAMS, ProtocolError, brief
 from ferrule.wire.listings import ToolListing
 from ferrule.wire.messages import Json
@@ -140,6 +140,8 @@ class SearchFront:
                 first.append(tool)
             elif self._listed.match(tool["name"]) or tool["name"] in _OUR_NAMES:
                 listed.append(tool)
+            elif not apps.is_visible(tool, "model"):
+                listed.append(tool)  # The host keeps it from the model, and needs it for its Apps.
             else:
                 groups[self._group_of(tool["name"], route)].append(tool)
         count = sum(map(len, groups.values()))
@@ -168,6 +170,9 @@ class SearchFront:
         )
         token = self._is_read_only.set(is_read_only)
         try:
+            tool = self._routes.find_tool(name)
+            if tool and not apps.is_visible(tool.listing, "model"):
+                raise unknown("tool", name)
             outcome = await next(inner)
         except ProtocolError as error:
             advice = await self._advice_on_error(call, name, arguments, error)

@@ -19,6 +19,7 @@ from ferrule.search.tool_finder import Meaning, ToolFinder
 from ferrule.server.catalog import Catalog
 from ferrule.server.context import Context
 from ferrule.server.runtime import Runtime
+from ferrule.wire import apps
 from ferrule.wire.listings import Listing, ToolListing
 from ferrule.wire.messages import TOOL_SEARCH, EntryKind, Json
 
@@ -120,7 +121,7 @@ class SearchProvider(Provider):
     async def own_tools(self, call: Call) -> list[ToolListing]:
         """The tools that the caller of `call` has through credentials of its own."""
         personal = self.registry.personal
-        return cast(list[ToolListing], await personal.listings(call, "tool")) if personal else []
+        return _for_models(await personal.listings(call, "tool")) if personal else []
 
     async def visible(self, call: Call, candidates: list[ToolListing]) -> list[ToolListing]:
         """Those of some tools that the caller of `call` may see, in the same order."""
@@ -168,5 +169,9 @@ class SearchProvider(Provider):
         if listings is not self._all_listings:
             self._all_listings = listings
             others = [listing for listing in listings if listing is not self._tool.listing]
-            self._searchable = cast(list[ToolListing], others)
+            self._searchable = _for_models(others)
         return self._searchable
+
+
+def _for_models(tools: list[Listing]) -> list[ToolListing]:
+    return cast(list[ToolListing], [tool for tool in tools if apps.is_visible(tool, "model")])

@@ -83,8 +83,9 @@ class Catalog:
 
     def remove(self, kind: EntryKind, name: str) -> None:
         """Stop serving an entry: one of these, or one that a source serves beside them."""
-        if self._tables[kind].pop(name, None):
-            self._announce(kind)
+        removed = self._tables[kind].pop(name, None)
+        if removed:
+            self._announce(removed)
             return
         withdrawn = [provider.withdraw(kind, name) for provider in self._served_by()]
         if kind == "tool" and name in self._reserved_names(self._has_task_tool):
@@ -116,11 +117,13 @@ class Catalog:
             raise ValueError(
                 f"{entry.name!r} is taken; choose another, or remove the old one first"
             )
-        self._announce(entry.kind)
+        self._announce(entry)
 
-    def _announce(self, kind: EntryKind) -> None:
+    def _announce(self, entry: FunctionEntry) -> None:
         for provider in self._served_by():
-            provider.changes.entries_changed(kind, everywhere=True)
+            provider.changes.entries_changed(entry.kind, everywhere=True)
+            if isinstance(entry, FunctionTool) and entry.page:
+                provider.changes.entries_changed("resource", everywhere=True)
 
     def _check_task_tool_names(self, tool: FunctionTool) -> None:
         has_task_tool = self._has_task_tool or tool.task is not None

@@ -1,5 +1,6 @@
 """The options of `@server.tool`, `@server.resource` and `@server.prompt`."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -36,6 +37,7 @@ class ToolOptions(LabelOptions, total=False):
     destructive: bool
     idempotent: bool
     open_world: bool
+    ui: str | os.PathLike[str]
 
 
 class PromptOptions(LabelOptions, total=False):

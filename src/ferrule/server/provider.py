@@ -1,13 +1,15 @@
 """A catalog of Python functions as a provider."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ferrule.registry.entry import Entry
 from ferrule.registry.provider import Changes, Environment, Provider
 from ferrule.server.catalog import Catalog
+from ferrule.server.entry import FunctionEntry
 from ferrule.server.runtime import Runtime
+from ferrule.server.tools import FunctionTool
 from ferrule.wire.messages import EntryKind
 
 Lifespan = Callable[[], contextlib.AbstractAsyncContextManager[Any]]
@@ -27,7 +29,8 @@ class FunctionProvider(Provider):
         self.catalog.announce_through(self)
 
     def entries(self, kind: EntryKind) -> Iterable[Entry]:
-        return [entry.with_runtime(self.runtime) for entry in self.catalog.entries(kind)]
+        served: list[Entry] = [self._served(entry) for entry in self.catalog.entries(kind)]
+        return [*served, *self._pages()] if kind == "resource" else served
 
     def is_taken(self, kind: EntryKind, name: str) -> bool:
         """Whether another local provider has a name that the catalog wants."""
@@ -45,6 +48,18 @@ class FunctionProvider(Provider):
 
     async def close(self) -> None:
         await self.runtime.threads.close(seconds=1)
+
+    def _served(self, entry: FunctionEntry) -> FunctionEntry:
+        if isinstance(entry, FunctionTool) and entry.page:
+            entry = entry.with_page_uri(self.prefix)
+        return entry.with_runtime(self.runtime)
+
+    def _pages(self) -> Iterator[Entry]:
+        for tool in self.catalog.entries("tool"):
+            if isinstance(tool, FunctionTool) and tool.page:
+                from ferrule.server.pages import PageResource
+
+                yield PageResource(tool.page, self.prefix + tool.name)
 
     async def _enter_lifespan(self, environment: Environment) -> None:
         if self._lifespan:

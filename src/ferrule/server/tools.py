@@ -3,7 +3,7 @@
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from ferrule.core.call import Call, Finished, NeedsInput, Outcome, Started
 from ferrule.core.errors import ToolError
@@ -19,6 +19,9 @@ from ferrule.wire import headers, messages
 from ferrule.wire.listings import ToolAnnotations, ToolListing
 from ferrule.wire.messages import Json
 
+if TYPE_CHECKING:
+    from ferrule.server.pages import Page
+
 _OUTCOMES = (Finished, NeedsInput, Started)  # Quicker to test for than their union.
 _LONGEST_NAME = 128
 _PUNCTUATION_AS_LETTERS = str.maketrans("_-./", "xxxx")
@@ -26,6 +29,8 @@ _PUNCTUATION_AS_LETTERS = str.maketrans("_-./", "xxxx")
 
 class FunctionTool(FunctionEntry, ToolEntry):
     """Its schemas come from the function's annotations, unless the options give others."""
+
+    page: "Page | None" = None
 
     def __init__(self, fn: Callable[..., Any], options: ToolOptions) -> None:
         function = self._function = Function(fn, options.get("input_schema"))
@@ -49,6 +54,17 @@ class FunctionTool(FunctionEntry, ToolEntry):
         if len(name) > _LONGEST_NAME or not name.translate(_PUNCTUATION_AS_LETTERS).isalnum():
             raise ValueError("a name is 1 to 128 letters, digits, _, - or .; pass name=")
         super().__init__(listing)
+        if options.get("ui") is not None:
+            from ferrule.server.pages import page_for
+
+            self.page = page_for(fn, options)
+
+    def with_page_uri(self, prefix: str) -> Self:
+        """A copy that names its page, for a provider with this prefix."""
+        assert self.page
+        served = copy.copy(self)
+        served.listing = self.page.linked(self.listing, prefix)
+        return served
 
     def with_usual_schema(self) -> Self:
         """A copy that lists its parameters as pydantic writes them."""

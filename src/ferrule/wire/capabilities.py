@@ -60,7 +60,7 @@ def is_question(value: object) -> bool:
 
 
 def with_tasks(capabilities: Json) -> Json:
-    return {**capabilities, "extensions": {TASKS: {}}}
+    return {**capabilities, "extensions": {TASKS: {}, **capabilities.get("extensions", {})}}
 
 
 def has_tasks(capabilities: Json) -> bool:

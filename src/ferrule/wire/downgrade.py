@@ -26,7 +26,10 @@ def capabilities(declared: Json, revision: Legacy) -> Json:
     has_forms = (
         revision.elicitation and modes is not None and ("form" in modes or "url" not in modes)
     )
-    return {name: {} for name in declared if name != "elicitation" or has_forms}
+    kept: Json = {name: {} for name in declared if name != "elicitation" or has_forms}
+    if "extensions" in declared:
+        kept["extensions"] = declared["extensions"]  # An extension may work in any revision.
+    return kept
 
 
 def result(method: str, value: Json, revision: Legacy) -> Json:

@@ -10,7 +10,7 @@ from ferrule.core.scope import RequestScope
 from ferrule.transport.exchange import Exchange
 from ferrule.transport.legacy.session import Session
 from ferrule.transport.service import Service
-from ferrule.wire import downgrade, messages, revisions
+from ferrule.wire import apps, downgrade, messages, revisions
 from ferrule.wire.capabilities import essential
 from ferrule.wire.errors import (
     INTERNAL_ERROR,
@@ -33,7 +33,10 @@ def negotiate(params: Json) -> tuple[Legacy, Json]:
     """The revision and the client's capabilities that an `initialize` request settles."""
     wanted, declared = params.get("protocolVersion"), params.get("capabilities")
     revision = revisions.LEGACY.get(str(wanted), revisions.NEWEST_LEGACY)
-    able = essential(declared if isinstance(declared, dict) else {})
+    declared = declared if isinstance(declared, dict) else {}
+    able = essential(declared)
+    if apps.shows_apps(declared):
+        able = apps.with_apps(able)
     return revision, downgrade.capabilities(able, revision)
 
 
@@ -116,6 +119,8 @@ async def _housekeeping(service: Service, session: Session, method: str, params:
 def _greeting(service: Service, discovered: Json, revision: Legacy) -> Json:
     info = (service.identity | discovered.get("_meta", {}))[messages.SERVER_INFO]
     capabilities = {k: v for k, v in discovered["capabilities"].items() if k != "extensions"}
+    if apps.EXTENSION in discovered["capabilities"].get("extensions", ()):
+        capabilities["extensions"] = {apps.EXTENSION: {}}  # The others need the newest revision.
     return {
         "protocolVersion": revision.name,
         "capabilities": downgrade.fields(capabilities, revision),
