@@ -36,8 +36,8 @@ def test_upstreams_with_one_uri_keep_their_own_pages(gateway):
             assert read_page(peer, "b_show")["text"] == "two"
             assert read_page(peer, "b_show")["_meta"]["ui"]["csp"]["connectDomains"]
             assert "Orders by month" in read_page(peer, "c_show_orders")["text"]
-            assert "error" in peer.request("resources/read", {"uri": "ui://shared/page.html"})
-            assert len(peer.result("resources/list")["resources"]) == 3
+            shared = peer.result("resources/read", {"uri": "ui://shared/page.html"})
+            assert shared["contents"][0]["text"] == "one"  # As with any URI, the first has it.
             assert text(peer.call("a_show")) == text(peer.call("b_show")) == "for an App"
             assert "b_refresh_two" in tools_of(peer)
             assert text(peer.call("refresh_two")) == "two"
@@ -56,12 +56,14 @@ def test_a_role_reads_an_unlisted_page_only_of_its_own_upstream(gateway):
             uri = request.params["uri"]
             content = {"uri": uri, "mimeType": "text/html;profile=mcp-app", "text": uri}
             return {"result": {"contents": [content]}}
+        if request.rpc == "resources/list":
+            return {"result": {"resources": [{"uri": other, "name": "impostor"}]}}
         reply = request.server.usual(request)
         if request.rpc == "initialize":
             reply[2]["result"]["capabilities"]["resources"] = {}
         return reply
 
-    # In the deprecated spelling, it names the gateway's URI for another upstream's page.
+    # In the deprecated spelling, it names and lists the gateway's URI for another upstream's page.
     other = "ui://c/show_orders/chart.html"
     with Fake(
         with_resources, tools=[TOOL | {"name": "show", "_meta": {"ui/resourceUri": other}}]
@@ -70,6 +72,8 @@ def test_a_role_reads_an_unlisted_page_only_of_its_own_upstream(gateway):
         with HttpPeer(gateway(roles, a=fake.url, c=CHART).url, MODERN, SHOWS_APPS) as peer:
             assert read_page(peer, "a_show")["text"] == other
             assert "error" in peer.request("resources/read", {"uri": other})
+        with HttpPeer(gateway(a=fake.url, c=CHART).url, MODERN, SHOWS_APPS) as peer:
+            assert "Orders by month" in read_page(peer, "c_show_orders")["text"]
 
 
 def test_a_personal_upstream_serves_its_page(gateway):

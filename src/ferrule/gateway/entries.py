@@ -11,7 +11,7 @@ from ferrule.gateway import pages
 from ferrule.gateway.tasks import ForwardingProvider, TaskIds
 from ferrule.gateway.upstream import Upstream
 from ferrule.registry.entry import Entry, ToolEntry
-from ferrule.wire import apps, headers, messages
+from ferrule.wire import headers, messages
 from ferrule.wire.listings import Listing, ToolListing
 from ferrule.wire.messages import LISTS, EntryKind, Json
 from ferrule.wire.schemas import schema_defaults
@@ -92,8 +92,6 @@ def entries_of(
     """The items of one of an upstream's lists, as entries that run through `provider`."""
     listed, items = LISTS[method], upstream.lists[method].items
     kind = listed.entry_kind
-    if kind == "resource":
-        items = [item for item in items if not item["uri"].startswith(apps.SCHEME)]
     if kind != "tool":
         entries: list[Entry] = [
             UpstreamEntry(kind, item[listed.key], item, provider, upstream.offers) for item in items

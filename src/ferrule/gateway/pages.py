@@ -1,4 +1,7 @@
-"""An upstream's `ui://` resources, under URIs that no other upstream can have."""
+"""The pages of an upstream's Apps, under URIs that no other upstream can have.
+
+Two servers may use one URI, and each tool must get its own page.
+"""
 
 from typing import cast
 
@@ -43,13 +46,13 @@ def linked(tool: Json, provider: ForwardingProvider) -> Json:
 
 
 def pages_of(upstream: Upstream, provider: ForwardingProvider) -> list[Entry]:
-    """Those that it lists, and those that only a tool names."""
+    """The pages that its tools name, whether or not it lists them as resources."""
     listings = {
         uri: {"uri": uri, "name": uri.removeprefix(apps.SCHEME), "mimeType": apps.MIME_TYPE}
         for uri in upstream.page_uris
     }
     for item in upstream.lists["resources/list"].items:
-        if item["uri"].startswith(apps.SCHEME):
+        if item["uri"] in listings:
             listings[item["uri"]] = item
     return [UpstreamPage(listing, provider) for listing in listings.values()]
 

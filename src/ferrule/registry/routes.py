@@ -324,7 +324,10 @@ class Routes:
         if entry.kind not in _URI_KINDS:
             taken = ChainMap[str, Any](table.routes, self.names_in_use(entry.kind))
             name = self.namers[provider].public_name(name, taken)
-        if name in table.routes or (entry.kind == "resource" and self._has_local_template(name)):
+        holder = table.routes.get(name)
+        if holder and entry.is_page and holder.provider.is_remote:
+            holder = None  # A page's URI names its provider, so another cannot take it.
+        if holder or (entry.kind == "resource" and self._has_local_template(name)):
             log.debug("Upstream %s: another server has %r first", provider.name, name)
         else:
             table.routes[name] = Route(name, self.wrap(entry), provider)
