@@ -33,13 +33,14 @@ def _search(value: Any, name: str) -> Iterator[str]:
             option = item if isinstance(item, str) and item.startswith("-") else ""
     elif isinstance(value, str):
         found = _PASSWORD.findall(value)
-        found += [text for key, text in _PAIR.findall(value) if _names_a_secret(key)]
-        if _names_a_secret(name):
+        found += [text for key, text in _PAIR.findall(value) if names_a_secret(key)]
+        if names_a_secret(name):
             found.append(value.removeprefix("Bearer ").removeprefix("Basic ").strip())
         yield from found
         yield from map(unquote, found)
 
 
-def _names_a_secret(name: str) -> bool:
+def names_a_secret(name: str) -> bool:
+    """Whether a setting, an option or a variable with this name holds a secret."""
     is_key = re.search(r"(^|[-_])(key|auth)$", name, re.IGNORECASE)
     return bool(is_key or redaction.value({name: ""})[name])

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from ferrule.client.auth.options import Auth, OAuth
 from ferrule.client.targets import Command, Remote
-from ferrule.inspector.snippets.secrets import CallSecrets, Text, Variable
+from ferrule.inspector.snippets.variables import CallSecrets, Text, Variable
+from ferrule.replay.secrets import of_connection
+from ferrule.wire import headers
 from ferrule.wire.messages import Json
 from ferrule.wire.revisions import MODERN
 
@@ -43,7 +45,8 @@ class RedactedCall:
 
     def __init__(self, endpoint: Endpoint, params: Json, sends_token: bool = False) -> None:
         target, auth = endpoint.target, endpoint.auth
-        self.secrets = secrets = CallSecrets()
+        known = {*of_connection(target, auth), *filter(None, getattr(target, "secrets", ()))}
+        self.secrets = secrets = CallSecrets(known)
         self.url: Text = []
         self.argv: list[Text] = []
         self.is_program = False
@@ -55,7 +58,7 @@ class RedactedCall:
                 self.environment[name] = secrets.environment(name, value)
             script = _script(target.argv)
             self.is_program = script is None
-            self.argv = [[script]] if script else secrets.command(target.argv, target.secrets)
+            self.argv = [[script]] if script else secrets.command(target.argv)
         else:
             self.url = secrets.url(target.url)
             for name, value in target.headers.items():
@@ -86,6 +89,17 @@ class RedactedCall:
         return Snippet(text, self.secrets.variables, self.secrets.placeholders)
 
 
+def is_plain(method: str, params: Json) -> bool:
+    """Whether a request has a name and arguments, and nothing else that a server would act on."""
+    key = headers.NAMED_BY.get(method, "")
+    allowed = {key, "_meta"} if key == "uri" else {key, "_meta", "arguments"}
+    return (
+        isinstance(params.get(key), str)
+        and params.keys() <= allowed
+        and isinstance(params.get("arguments", {}), dict)
+    )
+
+
 def logs_in(endpoint: Endpoint) -> bool:
     """Whether requests carry a token that comes from a login."""
     auth = endpoint.auth
@@ -96,8 +110,6 @@ def logs_in(endpoint: Endpoint) -> bool:
 
 def _script(argv: Sequence[str]) -> str | None:
     """The file that the user named, if this is the command that a client makes for one."""
-    start, end = (
-        [sys.executable, "-m", "ferrule", "run"],
-        ["--transport", "stdio", "--workers", "1"],
-    )
+    start = [sys.executable, "-m", "ferrule", "run"]
+    end = ["--transport", "stdio", "--workers", "1"]
     return argv[4] if list(argv[:4]) == start and list(argv[5:]) == end else None

@@ -6,7 +6,7 @@ from typing import Any
 from ferrule.client.auth.options import OAuth
 from ferrule.client.targets import Command
 from ferrule.inspector.snippets import shell
-from ferrule.inspector.snippets.call import Endpoint, Inexpressible, RedactedCall, Snippet
+from ferrule.inspector.snippets.call import Endpoint, Inexpressible, RedactedCall, Snippet, is_plain
 from ferrule.wire import headers
 from ferrule.wire.messages import Json
 
@@ -17,7 +17,7 @@ _LONGEST_WORD_BYTES = 128 * 1024 - 1
 
 def as_command(endpoint: Endpoint, method: str, params: Json, schema: Any = None) -> Snippet:
     """`ferrule call`, `read` or `prompt`, for a POSIX shell. `schema` is a tool's input schema."""
-    if method not in COMMANDS:
+    if method not in COMMANDS or not is_plain(method, params):
         raise Inexpressible
     call = RedactedCall(endpoint, params)
     target = endpoint.target

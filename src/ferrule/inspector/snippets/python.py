@@ -6,8 +6,8 @@ from typing import Any
 
 from ferrule.client.auth.options import ClientCredentials
 from ferrule.client.targets import Command
-from ferrule.inspector.snippets.call import Endpoint, RedactedCall, Snippet, logs_in
-from ferrule.inspector.snippets.secrets import Text
+from ferrule.inspector.snippets.call import Endpoint, RedactedCall, Snippet, is_plain, logs_in
+from ferrule.inspector.snippets.variables import Text
 from ferrule.wire import headers
 from ferrule.wire.messages import Json
 
@@ -82,11 +82,13 @@ def _python(text: Text) -> str:
 
 def _python_call(method: str, params: Json) -> str:
     values: list[Any] = [method, params]
-    if method in _METHODS:
+    function = "request"
+    if method in _METHODS and is_plain(method, params):
+        function = _METHODS[method]
         values = [params.get(headers.NAMED_BY[method])]
         values += [params["arguments"]] if params.get("arguments") else []
     literals = [pprint.pformat(value, width=84, sort_dicts=False) for value in values]
-    return _invocation(f"client.{_METHODS.get(method, 'request')}", literals)
+    return _invocation(f"client.{function}", literals)
 
 
 def _invocation(function: str, arguments: list[str]) -> str:

@@ -4,7 +4,7 @@ import json
 import shlex
 from typing import Any
 
-from ferrule.inspector.snippets.secrets import Text
+from ferrule.inspector.snippets.variables import Text
 
 
 def word(text: Text) -> str:

@@ -1,19 +1,22 @@
-"""Takes the secrets out of a call that is to be copied.
+"""What stands for each secret in a copied call. `replay.secrets` finds them in text.
 
 One in the target becomes an environment variable. One in the arguments becomes a placeholder,
 since a shell cannot put any text into JSON safely.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ferrule.core import redaction
+from ferrule.pins.secrets import names_a_secret
+from ferrule.replay.secrets import hide
 
 _USER_INFO = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]{0,200}:)[^/?#\s]{1,500}(?=@)")
-_QUERY_PAIR = re.compile(r"(?<=[?&])([\w.-]{1,100})=[^&#\s]+")
+_HEADER_OPTIONS = ("-H", "--header")
+# An environment variable, as `env` and `docker run -e` take it.
+_ASSIGNMENT = re.compile(r"([A-Z][A-Z0-9_]*)=(.+)", re.DOTALL)
 # Such as --token=x, API_KEY=x or "Authorization: x".
 _NAMED_VALUE = re.compile(r"([\w.-]{1,100})(=|: *(?!//))")
 
@@ -30,9 +33,10 @@ Text = list[str | Variable]
 
 
 class CallSecrets:
-    """The secrets of one call. Give it the target first, so that it finds them in arguments too."""
+    """The secrets of one call. Those that are `known` are taken out wherever they stand."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: Collection[str]) -> None:
+        self._known = known
         self._values: dict[str, str] = {}
         self.placeholders: list[str] = []
 
@@ -60,11 +64,13 @@ class CallSecrets:
     def url(self, url: str) -> Text:
         """A URL without its user, its password and the values of its query."""
         place, mark, query = url.partition("#")[0].partition("?")
-        text: Text = [place, mark]
+        text: Text = []
         found = _USER_INFO.search(place)
         if found:
-            login = self.variable("URL_LOGIN", found[0])
-            text = [place[: found.start()], login, place[found.end() :], mark]
+            text += self._unless_secret(place[: found.start()])
+            text.append(self.variable("URL_LOGIN", found[0]))
+            place = place[found.end() :]
+        text += [*self._unless_secret(place, "URL"), mark]
         for count, pair in enumerate(filter(None, query.split("&"))):
             name, equals, value = pair.partition("=") if "=" in pair else ("", "", pair)
             text.append(("&" if count else "") + name + equals)
@@ -72,29 +78,33 @@ class CallSecrets:
                 text.append(self.variable(f"QUERY_{name}", value))
         return text
 
-    def command(self, argv: Sequence[str], known: Sequence[str] = ()) -> list[Text]:
-        """A command's words, without `known` secrets and those that an option's name reveals."""
+    def command(self, argv: Sequence[str]) -> list[Text]:
+        """A command's words, without secrets, headers and the values of environment variables."""
         words: list[Text] = []
         option = ""
         for word in argv:
-            if _is_secret(option) and not word.startswith("--"):
+            is_value = not word.startswith("--")
+            if is_value and (option in _HEADER_OPTIONS or names_a_secret(option.lstrip("-"))):
                 words.append([self.variable(option, word)])
             else:
-                words.append(self._word(word, known))
+                words.append(self._word(word))
             option = word if re.fullmatch(r"--?[\w-]+", word) else ""
         return words
 
-    def _word(self, word: str, known: Sequence[str]) -> Text:
+    def _word(self, word: str) -> Text:
+        assignment = _ASSIGNMENT.fullmatch(word)
+        if assignment:
+            return [f"{assignment[1]}=", self.variable(assignment[1], assignment[2])]
         for found in _NAMED_VALUE.finditer(word):
             before, value = word[: found.end()], word[found.end() :]
-            if "://" not in before and _is_secret(found[1]) and value:
-                return [before, self.variable(found[1], value)]
+            if "://" not in before and names_a_secret(found[1].lstrip("-")) and value:
+                return [*self._unless_secret(before), self.variable(found[1], value)]
         if "://" in word and not word.lstrip().startswith(("{", "[")):
             return self.url(word)
-        holds_known = any(secret in word for secret in [*filter(None, known), *self._long_values()])
-        if holds_known or redaction.value(word) != word:
-            return [self.variable("ARGUMENT", word)]
-        return [word]
+        return self._unless_secret(word)
+
+    def _unless_secret(self, text: str, label: str = "ARGUMENT") -> Text:
+        return [text if hide(text, self._known) == text else self.variable(label, text)]
 
     def arguments(self, value: Any, name: str = "") -> Any:
         """A JSON value with a placeholder for each secret. An empty value or a flag is none."""
@@ -108,37 +118,13 @@ class CallSecrets:
         return self._text(value) if isinstance(value, str) else value
 
     def _text(self, text: str) -> str:
-        shown = str(redaction.value(text))  # It may be the text of JSON.
-        if shown != text:
-            text = shown.replace(redaction.HIDDEN, self._placeholder("secret"))
-        for secret in self._long_values():
-            if secret in text:
-                text = text.replace(secret, self._placeholder("secret"))
-        if "://" not in text:
+        shown: str = hide(text, self._known)
+        if shown == text:
             return text
-        text = _URL_PASSWORD.sub(lambda found: found[1] + self._placeholder("password"), text)
-        return _QUERY_PAIR.sub(self._query_pair, text)
-
-    def _query_pair(self, found: re.Match[str]) -> str:
-        name = found[1]
-        return f"{name}={self._placeholder(name)}" if _is_secret(name) else found[0]
+        return shown.replace(redaction.HIDDEN, self._placeholder("secret"))
 
     def _placeholder(self, name: str) -> str:
         placeholder = f"<{name}>"
         if placeholder not in self.placeholders:
             self.placeholders.append(placeholder)
         return placeholder
-
-    def _long_values(self) -> list[str]:
-        """The secrets that could not be in other text by chance. A folder or a region is none."""
-        values = [
-            value.removeprefix("Bearer ")
-            for name, value in self._values.items()
-            if _is_secret(name) or name.startswith("MCP_URL_LOGIN")
-        ]
-        return [value for value in values if not redaction.may_be_a_word(value)]
-
-
-def _is_secret(name: str) -> bool:
-    is_key = re.search(r"(^|[-_])(key|auth|sig|signature)$", name, re.IGNORECASE)
-    return bool(is_key) or redaction.is_secret_name(name.lstrip("-"))
