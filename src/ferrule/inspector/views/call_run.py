@@ -8,6 +8,7 @@ from nicegui import ui
 from ferrule.inspector.language import t
 from ferrule.inspector.run import MOST_LOGS, Log, Progress, Run
 from ferrule.inspector.session import Session
+from ferrule.inspector.views.result import result_view
 from ferrule.inspector.views.widgets import (
     Tone,
     badge,
@@ -130,7 +131,7 @@ class _RunView:
             self._log_title.text = t("Logs: {count}", count=count)
 
     def _draw_result(self) -> None:
-        text(str(self._run.result or self._run.error))
+        result_view(self._session, self._run)
 
 
 def _draw_progress(progress: Progress) -> None:
