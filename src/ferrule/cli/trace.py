@@ -50,7 +50,7 @@ def trace_command(out: Path | None, command: tuple[str, ...]) -> None:
         with contextlib.suppress(OSError):  # A full disk must not stop the traffic.
             os.write(sink, terminal.to_json(fields).encode() + b"\n")
 
-    trace = Trace(record)
+    trace = Trace(record, with_endings=True)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: server.send_signal(number))
     _relay(0, server.stdin.fileno(), _recorder(trace, "client"), server.stdin.close)
@@ -65,7 +65,7 @@ def trace_command(out: Path | None, command: tuple[str, ...]) -> None:
     status = server.wait()
     for thread in outputs:
         thread.join(5)  # A grandchild may hold the pipe open.
-    trace.note("server", exit=status)
+    trace.exit(status)
     if status < 0:  # A signal ended it.
         status = 128 - status
     sys.exit(status)

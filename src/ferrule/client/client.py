@@ -82,6 +82,8 @@ class Client:
         ProtocolError: On entry, the server refuses the handshake.
     """
 
+    _traces_endings = False
+
     def __init__(
         self,
         target: targets.Target,
@@ -123,7 +125,7 @@ class Client:
         if extensions:
             declared["extensions"] = dict(extensions)
         wanted_level = log_level if on_log else None
-        tracer = Trace(trace) if trace else None
+        tracer = Trace(trace, self._traces_endings) if trace else None
         self._options = Options(
             info={"name": "ferrule", "version": VERSION},
             capabilities=declared,

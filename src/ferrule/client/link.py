@@ -85,6 +85,7 @@ class Link:
         timeout: float | None = None,
     ) -> Json:
         """`headers` are a modern request's. Without them, the session's are sent."""
+        pending = None
         try:
             with self.waiting(method, call, timeout) as pending:
                 if method in WORKING:
@@ -111,6 +112,11 @@ class Link:
                     raise
         except UnicodeEncodeError:
             raise ValueError("The request holds text that is not valid Unicode.") from None
+        except (asyncio.CancelledError, TransportError) as error:
+            if pending and self.transport.trace:
+                reason = str(error) if isinstance(error, TransportError) else "cancelled"
+                self.transport.trace.unanswered(pending.id, reason)
+            raise
         if isinstance(reply, ProtocolError):
             raise reply
         return reply

@@ -11,6 +11,8 @@ from ferrule.client.transports.http import Http
 class WatchedClient(Client):
     """For a program that shows whether the server is there, even while it makes no call."""
 
+    _traces_endings = True
+
     @property
     def transport(self) -> str:
         """The name of the transport in use."""

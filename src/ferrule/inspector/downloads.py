@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -17,7 +17,7 @@ class Download:
     """A file whose bytes are made when it is asked for."""
 
     name: str
-    read: Callable[[], bytes]
+    read: Callable[[], bytes | AsyncIterator[bytes]]
     media_type: str = ""
 
     def headers(self) -> dict[str, str]:

@@ -25,7 +25,7 @@ from ferrule.inspector.checkup import Checkup
 from ferrule.inspector.drafts import Drafts
 from ferrule.inspector.runs import Runs
 from ferrule.inspector.subscriptions import Subscriptions
-from ferrule.inspector.timeline import Timeline
+from ferrule.inspector.timeline.timeline import Timeline
 from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
 

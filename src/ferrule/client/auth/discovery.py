@@ -144,7 +144,6 @@ class Discovery:
         """Bodies hold secrets, so only headers are traced."""
         method = "GET" if body is None else "POST"
         headers = {"Accept": "application/json", **headers}
-        self._web.note(method, url, headers)
         try:
             async with (
                 asyncio.timeout(_SECONDS),

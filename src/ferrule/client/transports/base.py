@@ -37,7 +37,7 @@ class Transport(abc.ABC):
 
     def __init__(self, limits: Limits, trace: Trace | None) -> None:
         self.limits = limits
-        self.trace = trace
+        self.trace = trace.for_new_connection() if trace else None
         self.on_message: OnMessage = lambda message, pending: None
         self.on_oversized_request: Callable[[messages.Id], None] = lambda id: None
         # Set once the transport can carry nothing more.
@@ -64,10 +64,10 @@ class Transport(abc.ABC):
         """What else is known that may explain a silence."""
         return ""
 
-    def parse(self, data: bytes) -> list[Message]:
+    def parse(self, data: bytes, exchange: int | None = None) -> list[Message]:
         """Raises ProtocolError for what is not JSON."""
         if self.trace:
-            self.trace.data("server", data)
+            self.trace.data("server", data, exchange)
         value = messages.decode(data, self.limits.nesting)
         batch = value if type(value) is list else [value]
         return [messages.parse(one) for one in batch]

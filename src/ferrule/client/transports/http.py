@@ -57,7 +57,7 @@ class Http(Transport):
         for name, value in self._headers.items():
             if not (name + value).isprintable():
                 raise SetupError(f"The header {name!r} holds a line break or control character.")
-        self._web = web.Web(trace)
+        self._web = web.Web(self.trace)
         self._tokens = remote.tokens
         if auth is not None and not isinstance(auth, str):
             self._tokens = Tokens(auth, self.url, self._web)
@@ -152,11 +152,7 @@ class Http(Transport):
                 sent = overridden(sent, pending.call.headers)
             if tokens:
                 sent |= tokens.headers(method, url)
-            if self.trace:
-                self._web.note(method, url, sent)
-                if body:
-                    self.trace.data("client", body)
-            response = await self._web.open(method, url, sent, body)
+            response = await self._web.open(method, url, sent, body, traces_body=True)
             if response.status < 300 or not attempts_left:
                 break
             moved = _same_origin(url, response) if response.status in (307, 308) else None
@@ -208,13 +204,15 @@ class Http(Transport):
         body = b"" if _is_stream(response) else await web.read(response, self.limits.message_bytes)
         if len(body) > self.limits.message_bytes:
             raise self.too_large()
-        reply = self._dispatch(body, pending) if body else None
+        reply = self._dispatch(body, response, pending) if body else None
         return body, reply
 
-    def _dispatch(self, data: bytes, pending: PendingRequest | None) -> Response | None:
+    def _dispatch(
+        self, data: bytes, response: web.Response, pending: PendingRequest | None
+    ) -> Response | None:
         """Pass on what `data` holds, and return the reply if that is among it."""
         try:
-            found = self.parse(data)
+            found = self.parse(data, self._web.exchange_of(response))
         except ProtocolError as error:
             if pending and b'"jsonrpc"' in data:
                 raise self.undecodable(error) from None
@@ -242,7 +240,7 @@ class Http(Transport):
                     raise self.too_large()
                 if event.name != "message":
                     continue
-                reply = self._dispatch(event.data, pending)
+                reply = self._dispatch(event.data, response, pending)
                 if reply and pending:
                     return reply.outcome
         return None
@@ -271,7 +269,8 @@ class Sse(Channel):
     """The 2024 transport: one event stream in, and POSTs out to the URL that it names."""
 
     def __init__(self, http: Http) -> None:
-        super().__init__(http.limits, http.trace)
+        super().__init__(http.limits, None)
+        self.trace = http.trace  # The POSTs and the stream are one connection.
         self.label = http.label
         self.network = http.network
         self._http = http

@@ -148,7 +148,7 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
             shown = redaction.without(text, self._command.secrets)
             log.debug("%s wrote to stderr: %r", self.label, shown)
             if self.trace:
-                self.trace.note("server", stderr=text)
+                self.trace.note("server", stderr=shown)
             return
         for line in filter(None, self._lines.feed(data)):
             self.receive(line)
@@ -189,6 +189,8 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
             what = "closed its stdin or stdout"
         else:
             self._child.kill()  # What it left behind, before its pid can be used again.
+            if self.trace:
+                self.trace.exit(status)
             what = f"exited with code {status}"
             if status < 0:
                 what += f" (signal {-status})"

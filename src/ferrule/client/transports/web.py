@@ -5,6 +5,7 @@ import contextlib
 import io
 import re
 import urllib.request
+import weakref
 from collections.abc import Iterator
 
 import aiohttp
@@ -43,6 +44,7 @@ class Web:
 
     def __init__(self, trace: Trace | None, session: aiohttp.ClientSession | None = None) -> None:
         self._trace = trace
+        self._exchanges: weakref.WeakKeyDictionary[Response, int] = weakref.WeakKeyDictionary()
         self._proxies: dict[str | None, str | None] = {}
         self._last_used = 0.0
         self._loop = asyncio.get_running_loop()
@@ -58,9 +60,19 @@ class Web:
         await self._session.close()
 
     async def open(
-        self, method: str, url: URL, headers: dict[str, str], body: bytes | None
+        self,
+        method: str,
+        url: URL,
+        headers: dict[str, str],
+        body: bytes | None,
+        traces_body: bool = False,
     ) -> Response:
         """Send a request, and return the response with its body unread. Follows no redirect."""
+        exchange = 0
+        if self._trace:
+            exchange = self._trace.http_request(f"{method} {shown(url)}", headers.items())
+            if body and traces_body:
+                self._trace.data("client", body, exchange)
         idle, self._last_used = self._loop.time() - self._last_used, self._loop.time()
         if idle > 0.05:
             # Let the loop notice kept connections that a restarted server has closed.
@@ -76,15 +88,14 @@ class Web:
                 proxy=self._proxy(url),
             )
         if self._trace:
-            self._trace.http(
-                "server", f"{response.status} {response.reason}", response.headers.items()
-            )
+            self._exchanges[response] = exchange
+            status = f"{response.status} {response.reason}"
+            self._trace.http_response(exchange, status, response.headers.items())
         return response
 
-    def note(self, method: str, url: URL, headers: dict[str, str]) -> None:
-        """Record a request in the trace."""
-        if self._trace:
-            self._trace.http("client", f"{method} {shown(url)}", headers.items())
+    def exchange_of(self, response: Response) -> int | None:
+        """The number that a response has in the trace."""
+        return self._exchanges.get(response) if self._trace else None
 
     def _proxy(self, url: URL) -> str | None:
         # aiohttp's trust_env would read the environment, in a thread, for every request.

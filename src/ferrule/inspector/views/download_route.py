@@ -1,7 +1,7 @@
 """Serves downloads for as long as the element that offers them is in a page."""
 
 from nicegui import app, ui
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
 from ferrule.inspector.downloads import Download, Downloads
 
@@ -35,4 +35,7 @@ def _serve(key: str) -> Response:
     download = _downloads.get(key)
     if download is None:
         return PlainTextResponse("This result is no longer shown. Open it again.", 404)
-    return Response(download.read(), headers=download.headers())
+    content = download.read()
+    if isinstance(content, bytes):
+        return Response(content, headers=download.headers())
+    return StreamingResponse(content, headers=download.headers())

@@ -7,11 +7,12 @@ from nicegui import ui
 
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
-from ferrule.inspector.timeline import Timeline
+from ferrule.inspector.timeline.timeline import Timeline
 from ferrule.inspector.views.explore import explore_view
 from ferrule.inspector.views.frame import Frame
 from ferrule.inspector.views.questions import questions_view
 from ferrule.inspector.views.status import connection_status
+from ferrule.inspector.views.traffic.tab import traffic_view
 from ferrule.inspector.views.widgets import empty_state, text
 
 _EXAMPLES = """\
@@ -30,7 +31,7 @@ def session_page(session: Session, request: Request) -> None:
     with frame.tab("explore", t("Explore")):
         explore_view(session)
     with frame.tab("traffic", t("Traffic")):
-        pass
+        traffic_view(session.timeline)
     with frame.tab("history", t("History")):
         pass
 
@@ -41,7 +42,7 @@ def file_page(path: Path, timeline: Timeline, request: Request) -> None:
     with frame.status:
         text(path.name, "f-target f-mono f-muted f-clip")
     with frame.tab("traffic", t("Traffic")):
-        pass
+        traffic_view(timeline)
 
 
 def start_page(request: Request) -> None:
