@@ -14,6 +14,7 @@ import click
 from ferrule.cli import terminal
 from ferrule.cli.client_options import (
     TARGET_HELP,
+    ClientOptions,
     cancel_on_signal,
     connection_options,
     read_options,
@@ -23,6 +24,7 @@ from ferrule.core.errors import SetupError, needs_extra
 
 if TYPE_CHECKING:
     from ferrule.inspector.access import Access
+    from ferrule.replay.suite import Suite
 
 _USUAL_FILES = ("config.toml", "server.py")
 
@@ -37,8 +39,16 @@ _USUAL_FILES = ("config.toml", "server.py")
     help="The port on 127.0.0.1. Default: a free one.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
+@click.option(
+    "--calls",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="The file of saved calls. Default: NAME.calls.json in this folder, after the target.",
+)
 @connection_options
-def inspect_command(target: str | None, port: int, no_browser: bool, **given: Any) -> None:
+def inspect_command(
+    target: str | None, port: int, no_browser: bool, calls: Path | None, **given: Any
+) -> None:
     """Explore a server, call it and watch its traffic, in a browser.
 
     Prints a link, which holds a secret. FILE.jsonl is a trace or an audit log. With no argument,
@@ -63,6 +73,7 @@ def inspect_command(target: str | None, port: int, no_browser: bool, **given: An
     elif _is_log(target):
         work = launch.with_file(Path(target), port, announce)
     else:
+        server = given["server"]
         options = read_options(target, given)
         session = Session(
             options.target,
@@ -70,10 +81,22 @@ def inspect_command(target: str | None, port: int, no_browser: bool, **given: An
             revision=options.revision,
             auth=options.auth,
             timeout=options.timeout,
+            suite=_suite(calls, target, server, options),
         )
         work = launch.with_session(session, port, announce)
     with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(cancel_on_signal(work))
+
+
+def _suite(path: Path | None, target: str, server: str | None, options: ClientOptions) -> "Suite":
+    from ferrule.replay import secrets
+    from ferrule.replay.suite import Suite
+    from ferrule.replay.targets import default_file, record
+
+    path = path.absolute() if path else default_file(target, server, options.target)
+    recorded = record(target, server, options.target, path)
+    recorded.revision = options.revision
+    return Suite(path, secrets.of_connection(options.target, options.auth), recorded)
 
 
 def _usual_target() -> str | None:

@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ferrule.replay.answers import SavedAnswers
 from ferrule.wire import messages
 from ferrule.wire.messages import Json
 
@@ -56,6 +57,8 @@ class Run:
         result: The server's result, for the statuses "ok" and "tool_error".
         error: For the status "failed". It has `message`. A JSON-RPC error also has `code`, and may
             have `data`. A failure of the transport has `mayHaveRun`, and may have `httpStatus`.
+        answers: What the user answered to its questions, as a file of saved calls has them.
+        saved_answers: For a saved call. They answer its questions in place of the user.
         size: The bytes that it holds, once it has ended.
     """
 
@@ -73,6 +76,8 @@ class Run:
     task_message: str | None = None
     result: Json | None = field(default=None, repr=False)
     error: Json | None = None
+    answers: list[Json] = field(default_factory=list, repr=False)
+    saved_answers: SavedAnswers | None = field(default=None, repr=False)
     size: int = 0
     worker: asyncio.Task[None] | None = field(default=None, repr=False)
 
@@ -85,6 +90,13 @@ class Run:
     def name(self) -> str:
         """The tool's or prompt's name, the resource's URI, or else the method."""
         return str(self.params.get("name") or self.params.get("uri") or self.method)
+
+    @property
+    def reply(self) -> Json | None:
+        """The server's `{"result": ...}` or `{"error": ...}`. None if it gave neither."""
+        if self.result is not None:
+            return {"result": self.result}
+        return {"error": self.error} if self.error and "code" in self.error else None
 
     def cancel(self) -> None:
         """Cancel the request, or the task that it became."""

@@ -15,9 +15,11 @@ from nicegui import Event
 
 from ferrule.client.client import Client
 from ferrule.client.errors import TransportError
+from ferrule.core.errors import Declined
 from ferrule.inspector.questions import Question
 from ferrule.inspector.run import MOST_LOGS, Log, Run
 from ferrule.inspector.sender import Sender
+from ferrule.replay.answers import SavedAnswers, of_elicitation, of_sample
 from ferrule.wire import messages
 from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError
 from ferrule.wire.messages import Json
@@ -73,9 +75,9 @@ class Runs:
         """The run with this number, if it is still kept."""
         return self._runs.get(number)
 
-    def start(self, method: str, params: Json) -> Run:
+    def start(self, method: str, params: Json, answers: SavedAnswers | None = None) -> Run:
         """Send a request in the background. Every failure ends up in the run."""
-        run = Run(next(self._numbers), method, copy.deepcopy(params))
+        run = Run(next(self._numbers), method, copy.deepcopy(params), saved_answers=answers)
         self._runs[run.number] = run
         run.worker = asyncio.create_task(self._send(run))
         # A task that is cancelled before its first step runs none of its own code.
@@ -134,6 +136,24 @@ class Runs:
         return [run for run in self if run.is_running]
 
     async def _ask(self, question: Question) -> Any:
+        """Get an answer, and note it in the run that caused the question, if that is known."""
+        if len(question.runs) != 1:
+            return await self._ask_user(question)
+        run, is_sampling = question.runs[0], question.kind == "sampling"
+        try:
+            if run.saved_answers is None:
+                answer = await self._ask_user(question)
+            elif is_sampling:
+                answer = run.saved_answers.sample()
+            else:
+                answer = run.saved_answers.elicit(question.params)
+        except Declined as refusal:
+            run.answers.append({"action": refusal.action})
+            raise
+        run.answers.append(of_sample(answer) if is_sampling else of_elicitation(answer))
+        return answer
+
+    async def _ask_user(self, question: Question) -> Any:
         if len(self.questions) >= _MOST_QUESTIONS:
             raise ProtocolError(INTERNAL_ERROR, f"{_MOST_QUESTIONS} questions are open already.")
         self.questions.append(question)
@@ -171,7 +191,7 @@ class Runs:
         else:
             run.status = "cancelled" if worker.cancelled() else "failed"
             self._close_questions(run)
-        run.size = len(messages.encode([run.params, run.result, run.error]))
+        run.size = len(messages.encode([run.params, run.answers, run.result, run.error]))
         run.size += sum(len(entry.text) for entry in run.logs)
         self._drop_oldest(keep=run)
         self._announce()

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import time
 from collections import deque
+from pathlib import Path
 from typing import Any, Literal
 
 from nicegui import Event
@@ -24,8 +25,10 @@ from ferrule.inspector.catalog import Catalog
 from ferrule.inspector.checkup import Checkup
 from ferrule.inspector.drafts import Drafts
 from ferrule.inspector.runs import Runs
+from ferrule.inspector.saved import SavedCalls
 from ferrule.inspector.subscriptions import Subscriptions
 from ferrule.inspector.timeline.timeline import Timeline
+from ferrule.replay.suite import Suite
 from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
 
@@ -74,6 +77,7 @@ class Session:
         revision: str | None = None,
         auth: Auth | None = None,
         timeout: float | None = None,
+        suite: Suite | None = None,
     ) -> None:
         self.target = target
         self.argument = argument
@@ -94,6 +98,7 @@ class Session:
         self.login_url: str | None = None
         self.changed: Event[[]] = Event()
         self.runs = Runs(lambda: self.client)
+        self.saved = SavedCalls(suite or Suite(Path("server.calls.json")), self.runs)
         self.drafts = Drafts()
         self.subscriptions = Subscriptions(lambda: self.client)
         self.timeline = Timeline()
@@ -133,6 +138,7 @@ class Session:
 
     async def _disconnect(self) -> None:
         self.client = None
+        await self.saved.stop()
         await self.runs.close()
         await asyncio.gather(self.checkup.stop(), *(client.close() for client in self._clients))
         self._clients.clear()

@@ -63,6 +63,8 @@ class SavedCall(_Part):
     resource: Word | None = None
     prompt: Word | None = None
     arguments: Json = {}
+    # In 2025-11-25 it is the client that asks for a task.
+    task: bool = False
     answers: list[Answer] = []
     ignore: list[str] = []
     result: Json | None = None
@@ -86,7 +88,8 @@ class SavedCall(_Part):
         """The request's parameters. Secrets are still variables."""
         if self.resource is not None:
             return {"uri": self.resource}
-        return {"name": self.tool or self.prompt, "arguments": self.arguments}
+        task: Json = {"task": {}} if self.task else {}
+        return {"name": self.tool or self.prompt, "arguments": self.arguments, **task}
 
     @property
     def expected(self) -> Json | None:
@@ -146,6 +149,10 @@ def editing(path: Path) -> Iterator[Document]:
     data = f"{visible(msgspec.to_builtins(document), indent=2, sort_keys=False)}\n".encode()
     if len(data) > _MOST_BYTES:
         raise SetupError(f"{path} would be over 64 MiB. Use another file for this call.")
+    try:
+        _parse(data.decode(), path)
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{path} could not be read again after this change: {error}.") from None
     if files.stamp(path) != before:
         raise SetupError(f"Something else has just changed {path}. Try again.")
     try:

@@ -53,8 +53,7 @@ def excerpts(old: str | None, new: str | None, length: int) -> tuple[str | None,
     """Two texts cut to about `length` characters, so that their first difference is in view."""
     if max(len(old or ""), len(new or "")) <= length:
         return old, new
-    shared = os.path.commonprefix([old or "", new or ""])  # noqa: RUF071  # These are not paths.
-    start = max(len(shared) - _LEAD, 0)
+    start = max(_shared_length(old or "", new or "") - _LEAD, 0)
 
     def cut(text: str | None) -> str | None:
         if text is None:
@@ -64,6 +63,17 @@ def excerpts(old: str | None, new: str | None, length: int) -> tuple[str | None,
         return f"{before}{text[start : start + length]}{after}"
 
     return cut(old), cut(new)
+
+
+def split_at_change(line: str, other: str) -> tuple[str, str, str]:
+    """The start that a line shares with another, the part that differs, and the end they share."""
+    start = _shared_length(line, other)
+    end = len(line) - _shared_length(line[start:][::-1], other[start:][::-1])
+    return line[:start], line[start:end], line[end:]
+
+
+def _shared_length(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071  # These are not paths.
 
 
 def _equal(lines: Sequence[str], head: int, tail: int) -> Iterator[Row]:

@@ -5,6 +5,7 @@ from typing import Any
 from ferrule.client.client import Client
 from ferrule.replay.answers import SavedAnswers
 from ferrule.replay.suite import Request
+from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
 
@@ -36,6 +37,12 @@ class Sender:
 
 async def _result(client: Client, request: Request) -> Json:
     params = request.params
+    if "task" in params and client.revision in revisions.LEGACY:
+        started = await client.request(request.method, params)
+        match started:
+            case {"task": {"taskId": str(task_id)}}:
+                return await client.request("tasks/result", {"taskId": task_id})
+        return started
     if request.method == "tools/call":
         return await client.call_tool(params["name"], params["arguments"], check=False)
     if request.method == "prompts/get":

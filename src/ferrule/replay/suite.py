@@ -76,6 +76,8 @@ class Suite:
         name = name.strip()
         if not 0 < len(name) <= _LONGEST_NAME:
             raise SetupError(f"Give the call a name of 1 to {_LONGEST_NAME} characters.")
+        if not isinstance(request.params.get("arguments") or {}, dict):
+            raise SetupError("The call cannot be saved, because its arguments are not an object.")
         with file.editing(self.path) as document:
             earlier = document.calls.get(name)
             if earlier and not replace:
@@ -112,6 +114,19 @@ class Suite:
             call = self.find(document, name)
             if rule not in call.ignore:
                 call.ignore.append(rule)
+
+    def stop_ignoring(self, name: str, rule: str) -> None:
+        """Remove a rule from one call."""
+        with file.editing(self.path) as document:
+            call = self.find(document, name)
+            call.ignore = [one for one in call.ignore if one != rule]
+
+    def is_for_another_target(self, document: Document) -> bool:
+        """Whether the file names a server other than `target`."""
+        if not (document.target and self.target):
+            return False
+        parts = ("url", "path", "command", "server")
+        return any(getattr(document.target, one) != getattr(self.target, one) for one in parts)
 
     def accept(self, verdicts: Iterable[Verdict]) -> None:
         """Expect the replies that these calls got."""
@@ -170,7 +185,7 @@ class Suite:
         elif request.method == "prompts/get":
             call = SavedCall(prompt=params["name"])
         else:
-            call = SavedCall(tool=params["name"])
+            call = SavedCall(tool=params["name"], task="task" in params)
         call.arguments = secrets.to_variables(params.get("arguments") or {}, name, known, found)
         answers = secrets.to_variables(request.answers, f"{name}_answer", known, found)
         call.answers = msgspec.convert(answers, list[Answer])

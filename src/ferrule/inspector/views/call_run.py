@@ -9,6 +9,7 @@ from ferrule.inspector.language import t
 from ferrule.inspector.run import MOST_LOGS, Log, Progress, Run
 from ferrule.inspector.session import Session
 from ferrule.inspector.views.result import result_view
+from ferrule.inspector.views.save_button import save_button
 from ferrule.inspector.views.widgets import (
     Tone,
     badge,
@@ -100,6 +101,8 @@ class _RunView:
             return
         status_badge(run)
         text(duration(run.seconds or 0), "f-muted")
+        box("f-grow")
+        save_button(self._session.saved, run)
 
     def _draw_task(self, task_id: str, is_asking: bool) -> None:
         status = self._run.task_status or ""

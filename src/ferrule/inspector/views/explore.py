@@ -1,5 +1,7 @@
 """The Explore tab: what a server offers, beside the item that is selected."""
 
+from collections.abc import Callable
+
 from ferrule.inspector.catalog import Entry
 from ferrule.inspector.session import Session
 from ferrule.inspector.views.connection import connection_banner, connection_view
@@ -9,9 +11,14 @@ from ferrule.inspector.views.explore_server import server_view
 from ferrule.inspector.views.widgets import box, follow
 
 
-def explore_view(session: Session) -> None:
-    """The list and the detail, or the state of a connection that has not yet been made."""
-    follow(session.changed, _Explore(session).update)
+def explore_view(session: Session) -> Callable[[Entry], None]:
+    """The list and the detail, or the state of a connection that has not yet been made.
+
+    Returns a function that selects an entry.
+    """
+    view = _Explore(session)
+    follow(session.changed, view.update)
+    return view.show
 
 
 class _Explore:
@@ -23,6 +30,9 @@ class _Explore:
             self._sidebar = Sidebar(session, self._select)
             self._detail = box("f-detail", "main")
         self.update()
+
+    def show(self, entry: Entry) -> None:
+        self._sidebar.show_entry(entry)
 
     def update(self) -> None:
         session = self._session

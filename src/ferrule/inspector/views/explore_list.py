@@ -77,6 +77,11 @@ class Sidebar:
         """Select the server's overview."""
         self._choose(None)
 
+    def show_entry(self, entry: Entry) -> None:
+        """Select an entry, even one that the search hides."""
+        self._list.run_method("mark", self._row(entry, {})["id"])
+        self._choose(entry)
+
     def _search_box(self) -> ui.element:
         with box("f-search"):
             ui.icon("search")

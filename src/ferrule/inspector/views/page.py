@@ -10,6 +10,7 @@ from ferrule.inspector.session import Session
 from ferrule.inspector.timeline.timeline import Timeline
 from ferrule.inspector.views.explore import explore_view
 from ferrule.inspector.views.frame import Frame
+from ferrule.inspector.views.history import history_view
 from ferrule.inspector.views.questions import questions_view
 from ferrule.inspector.views.status import connection_status
 from ferrule.inspector.views.traffic.tab import traffic_view
@@ -29,11 +30,11 @@ def session_page(session: Session, request: Request) -> None:
         connection_status(session)
     questions_view(session.runs)
     with frame.tab("explore", t("Explore")):
-        explore_view(session)
+        show_entry = explore_view(session)
     with frame.tab("traffic", t("Traffic")):
         traffic_view(session.timeline)
     with frame.tab("history", t("History")):
-        pass
+        history_view(session, show_entry)
 
 
 def file_page(path: Path, timeline: Timeline, request: Request) -> None:

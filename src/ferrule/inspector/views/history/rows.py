@@ -1,0 +1,101 @@
+"""The rows of the two lists."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from nicegui import ui
+
+from ferrule.inspector.language import t
+from ferrule.inspector.run import Run
+from ferrule.inspector.saved import SavedCalls
+from ferrule.inspector.views.call_run import duration
+from ferrule.inspector.views.widgets import shortened, with_props
+from ferrule.replay.file import SavedCall
+from ferrule.wire import messages
+from ferrule.wire.messages import Json
+
+_LENGTH = 100
+
+
+class Rows(ui.element, component="rows.js"):
+    """A list box. `choose` gets the id of the row that the user selects."""
+
+    def __init__(self, label: str, choose: Callable[[Any], None]) -> None:
+        super().__init__()
+        with_props(self, label=label, prefix=f"{self.html_id}-", marks=marks(), rows=[])
+        self.on("choose", lambda event: choose(event.args))
+
+    def show(self, rows: list[Json]) -> None:
+        """Show these rows. They are sent only if they are new."""
+        if rows != self.props["rows"]:
+            self.props["rows"] = rows
+        self.set_visibility(bool(rows))
+
+    def select(self, row_id: int | str | None) -> None:
+        """Mark a row as the selected one."""
+        self.run_method("mark", row_id)
+
+
+def marks() -> dict[str, Json]:
+    """How each status of a run or of a saved call looks."""
+    looks = {
+        "running": ("pending", "accent", t("Running")),
+        "ok": ("check_circle_outline", "ok", t("OK")),
+        "tool_error": ("error_outline", "error", t("Tool error")),
+        "failed": ("highlight_off", "error", t("Failed")),
+        "cancelled": ("block", "muted", t("Cancelled")),
+        "saved": ("bookmark_border", "muted", t("Not run yet")),
+        "waiting": ("schedule", "muted", t("Waiting its turn")),
+        "passed": ("check_circle", "ok", t("Same as saved")),
+        "differs": ("difference", "error", t("Differs")),
+        "error": ("highlight_off", "error", t("Failed")),
+    }
+    return {
+        name: {"icon": icon, "tone": tone, "label": label}
+        for name, (icon, tone, label) in looks.items()
+    }
+
+
+def run_row(run: Run) -> Json:
+    """The row of a run."""
+    started = time.strftime("%H:%M:%S", time.localtime(run.started))
+    return {
+        "id": run.number,
+        "title": f"#{run.number} {shortened(run.name, _LENGTH)}",
+        "note": started if run.seconds is None else f"{duration(run.seconds)} · {started}",
+        "summary": summary(run.params.get("arguments")) or run.method,
+        "mark": run.status,
+    }
+
+
+def saved_row(saved: SavedCalls, name: str, call: SavedCall) -> Json:
+    """The row of a saved call."""
+    return {
+        "id": name,
+        "title": shortened(name, _LENGTH),
+        "note": "",
+        "summary": call_summary(call.params),
+        "mark": saved_status(saved, name),
+    }
+
+
+def saved_status(saved: SavedCalls, name: str) -> str:
+    """A key of `marks`."""
+    if name in saved.waiting:
+        return "running" if name == saved.waiting[0] else "waiting"
+    return saved.verdicts[name].status if name in saved.verdicts else "saved"
+
+
+def call_summary(params: Json) -> str:
+    """A request in one short line."""
+    item = shortened(params.get("name") or params.get("uri"), _LENGTH)
+    return f"{item} {summary(params.get('arguments'))}".strip()
+
+
+def summary(arguments: object) -> str:
+    """Arguments in one short line."""
+    if not arguments:
+        return ""
+    start = messages.encode(arguments)[: 4 * _LENGTH + 4]
+    return shortened(start.decode(errors="ignore"), _LENGTH)
