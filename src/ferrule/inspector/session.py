@@ -29,7 +29,7 @@ from ferrule.inspector.saved import SavedCalls
 from ferrule.inspector.subscriptions import Subscriptions
 from ferrule.inspector.timeline.timeline import Timeline
 from ferrule.replay.suite import Suite
-from ferrule.wire import revisions
+from ferrule.wire import apps, revisions
 from ferrule.wire.errors import ProtocolError
 
 log = logging.getLogger("ferrule.inspector")
@@ -271,6 +271,7 @@ class Session:
             on_sample=self.runs.on_sample,
             on_change=self._on_change,
             trace=self.timeline.add,
+            extensions=apps.SUPPORT,
         )
 
     def _open_login(self, url: str) -> Any:

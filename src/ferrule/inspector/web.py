@@ -16,6 +16,7 @@ from nicegui import app, ui
 from ferrule.core import redaction
 from ferrule.core.errors import SetupError
 from ferrule.inspector.access import Access, Gate
+from ferrule.inspector.apps.sandbox import Sandbox
 
 _STATIC = Path(__file__).parent / "static"
 # A page keeps what was typed through this long a break in its socket.
@@ -29,11 +30,13 @@ async def serve(
 
     `ready` is called once a browser may come. NiceGUI is global, so a process can do this once.
     """
-    with _listen(port) as listener:
+    with _listen(port) as listener, _listen(0) as sandbox_listener:
         access = Access(listener.getsockname()[1])
+        sandbox = app.state.sandbox = Sandbox(sandbox_listener.getsockname()[1], access)
+        access.frame_sources = [sandbox.origin]
         _log_without(access.prefix[1:])
         config = uvicorn.Config(
-            Gate(_application(build, access), access),
+            sandbox.beside(Gate(_application(build, access), access)),
             interface="asgi3",
             log_config=None,
             log_level="warning",
@@ -43,7 +46,7 @@ async def serve(
             timeout_graceful_shutdown=1,
         )
         server = _Server(config, lambda: ready(access))
-        serving = asyncio.create_task(server.serve([listener]))
+        serving = asyncio.create_task(server.serve([listener, sandbox_listener]))
         try:
             await asyncio.shield(serving)
         finally:

@@ -8,6 +8,7 @@ from nicegui import ui
 from ferrule.inspector.language import t
 from ferrule.inspector.run import MOST_LOGS, Log, Progress, Run
 from ferrule.inspector.session import Session
+from ferrule.inspector.views.app import app_view
 from ferrule.inspector.views.result import result_view
 from ferrule.inspector.views.save_button import save_button
 from ferrule.inspector.views.widgets import (
@@ -63,7 +64,9 @@ class _RunView:
             self._log_title = text("", tag="summary")
             with box("f-code f-log-scroll").props("tabindex=0"):
                 self._log_rows = box()
-        self._result = box("f-column")
+        with box("f-run-outcome"):
+            app_view(session, run)
+            self._result = box("f-column")
 
     def update(self) -> None:
         run = self._run

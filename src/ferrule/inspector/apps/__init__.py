@@ -1,0 +1,1 @@
+"""The inspector as a host of MCP Apps."""
