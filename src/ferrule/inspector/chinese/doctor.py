@@ -72,4 +72,24 @@ TEXTS = {
     "Make sure that the tool never returns that, or loosen its output schema.": (
         "确保工具不会返回这样的值，或放宽它的输出 schema。"
     ),
+    "See the server's log for the cause, or run ferrule check on its configuration.": (
+        "在服务器日志中查找原因，或对它的配置运行 ferrule check。"
+    ),
+    "Send prints and logs to stderr. Many hosts disconnect at such a line.": (
+        "把 print 和日志输出到 stderr。许多宿主遇到这样的行会断开连接。"
+    ),
+    "Serve Streamable HTTP too.": "同时提供 Streamable HTTP。",
+    "Serve the legacy revisions too: many hosts speak nothing newer.": (
+        "同时支持旧版协议：许多宿主还不支持新版本。"
+    ),
+    "Send that notification after initialize, in curl and scripts too.": (
+        "在 initialize 之后发送该通知，使用 curl 和脚本时也一样。"
+    ),
+    "Send Accept: application/json, text/event-stream.": (
+        "发送 Accept: application/json, text/event-stream。"
+    ),
+    "Add the client's Origin to the allowed origins.": "把客户端的 Origin 加入允许列表。",
+    "Refuse unknown Origin and Host headers.": "拒绝未知的 Origin 和 Host 请求头。",
+    "Correct the command line, and run it again.": "更正命令行后重新运行。",
+    "The terminal of ferrule inspect has the details.": "详情见运行 ferrule inspect 的终端。",
 }
