@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import zipfile
 
 import pytest
 
@@ -26,6 +27,14 @@ def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     succeed(*PIP, "wheel", "--no-deps", "-w", folder, ROOT, env=OWN)
     return next(folder.glob("ferrule-*.whl"))
+
+
+def test_the_wheel_has_the_inspectors_styles_scripts_and_icon(wheel):
+    files = (ROOT / "src/ferrule/inspector").rglob("*.*")
+    wanted = {file.relative_to(ROOT / "src").as_posix() for file in files if file.suffix != ".pyc"}
+    assert {".css", ".js", ".svg"} < {os.path.splitext(name)[1] for name in wanted}
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted - set(archive.namelist()) == set()
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -54,6 +63,7 @@ def test_it_installs_and_runs(request, tmp_path, version, source):
     for extra, arguments in [
         ("sql", ["run", "sql.toml"]),
         ("redis", ["run", "demo", "--transport", "stdio", "--store", "redis://127.0.0.1:1"]),
+        ("inspect", ["inspect", "demo"]),
         ("chat", ["chat", "--servers", "demo", "Hello"]),
     ]:
         done = run(ferrule, *arguments, cwd=tmp_path)

@@ -41,8 +41,11 @@ def chromium():
 class InspectorProcess(Process):
     """`ferrule inspect`, once it has printed its `link`."""
 
-    def __init__(self, *arguments, **keywords):
-        super().__init__(*FERRULE, "inspect", *arguments, "--no-browser", **keywords)
+    def __init__(self, *arguments, opens_browser=False, **keywords):
+        options = [] if opens_browser else ["--no-browser"]
+        # NiceGUI starts and stops in another way if it sees this variable.
+        as_a_user = ["env", "-u", "PYTEST_CURRENT_TEST"]
+        super().__init__(*as_a_user, *FERRULE, "inspect", *arguments, *options, **keywords)
         self.link = self.popen.stdout.readline().decode().strip()
         if not self.link:
             self.__exit__()

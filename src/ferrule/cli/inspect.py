@@ -19,7 +19,7 @@ from ferrule.cli.client_options import (
     connection_options,
     read_options,
 )
-from ferrule.client import targets
+from ferrule.client import negotiation, targets
 from ferrule.core.errors import SetupError, needs_extra
 
 if TYPE_CHECKING:
@@ -75,6 +75,7 @@ def inspect_command(
     else:
         server = given["server"]
         options = read_options(target, given)
+        negotiation.check_revision(options.revision)
         session = Session(
             options.target,
             argument=target,

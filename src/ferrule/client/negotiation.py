@@ -28,14 +28,19 @@ _NOT_MODERN = (200, 202, 204, 400, 404, 405, 406, 415, 422, 500)
 _NOT_STREAMABLE = (400, 404, 405)
 
 
-async def connect(target: Resolved, options: Options) -> Connection:
-    """Connect with the transport and the newest revision that both sides can use."""
-    pinned = options.revision
+def check_revision(pinned: str | None) -> None:
+    """Refuse a revision that Ferrule does not know."""
     if pinned not in (None, *revisions.REVISIONS):
         raise SetupError(
             f"Unknown revision {pinned!r}.{suggest(str(pinned), revisions.REVISIONS)} "
             f"Use one of {', '.join(revisions.REVISIONS)}."
         )
+
+
+async def connect(target: Resolved, options: Options) -> Connection:
+    """Connect with the transport and the newest revision that both sides can use."""
+    pinned = options.revision
+    check_revision(pinned)
     if isinstance(target, Remote) and target.sse:
         try:
             return await _over_sse(target, options)
