@@ -9,6 +9,7 @@ import sys
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 from support.browser import InspectorProcess
 from support.http import Reply
@@ -84,9 +85,13 @@ def test_with_no_target_it_opens_this_folders_server_and_leaves_nothing(inspect,
     process = inspector.process
     children = psutil.Process(process.popen.pid).children(recursive=True)
     assert children
+    notice = inspector.page.get_by_text("The inspector does not answer.")
+    expect(notice).to_be_hidden()
 
     process.popen.send_signal(signal.SIGINT)
     assert process.wait() == 0
+    expect(notice).to_be_visible()
+    expect(inspector.page.locator(".f-status")).to_be_hidden()
     assert psutil.wait_procs(children, PATIENCE)[1] == []
     assert re.fullmatch(LINK, process.link)
     assert process.popen.stdout.read() == b""

@@ -60,13 +60,13 @@ def test_what_was_typed_outlasts_a_server_that_is_edited_and_restarted(inspect, 
         expect(page.locator(".f-facts")).to_contain_text(LEGACY)
         inspector.select("refund")
         first_field(page).fill("订单-7")
-    expect(page.locator(".f-banner")).to_contain_text("The connection is lost.")
+    expect(page.locator(".f-notice")).to_contain_text("The connection is lost.")
     expect(first_field(page)).to_have_value("订单-7")
 
     script.write_bytes(EXPLORED.read_bytes().replace(b"reason: str", b"explanation: str"))
     with serve_http(script, "--port", urlsplit(server.url).port):
         expect(page.locator(".f-item-body")).to_contain_text("explanation")
-        expect(page.locator(".f-banner")).to_have_count(0)
+        expect(page.locator(".f-notice")).to_be_empty()
         expect(first_field(page)).to_have_value("订单-7")
         expect(page.locator(".f-search input")).to_have_value("refund")
 

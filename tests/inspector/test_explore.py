@@ -94,6 +94,11 @@ def test_two_thousand_tools_by_keyboard(inspect, tmp_path):
     keys.press("/")
     keys.type("第1234号")
     expect(listed(page)).to_have_text(["report_1234"])
+    keys.press("Enter")
+    expect(title).to_have_text("report_1234")
+    keys.press("Enter")
+    keys.type("1/2")  # In a field, these are not shortcuts.
+    expect(page.locator(".f-item-body :focus")).to_have_value("1/2")
 
 
 def test_all_that_a_server_says_of_itself_is_text(inspect):

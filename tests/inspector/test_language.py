@@ -27,6 +27,13 @@ def nodes(package):
         yield from ast.walk(ast.parse(file.read_bytes()))
 
 
+def fixes():
+    found = {fix for *_, fix in diagnosis._FAULTS.values()} | set(tools._FIXES.values())
+    for file in ("doctor/checks.py", "inspector/session.py", "inspector/checkup.py"):
+        found |= set(re.findall(r' fix = "(.*)"', (SOURCE / file).read_text("utf-8")))
+    return found
+
+
 def fields(template):
     parts = string.Formatter().parse(template)
     return {(name, spec, conversion) for _, name, spec, conversion in parts if name is not None}
@@ -55,17 +62,13 @@ def test_each_text_has_its_chinese(texts):
 
 
 def test_no_translation_is_unused(texts):
-    session = ast.walk(ast.parse((SOURCE / "inspector/session.py").read_bytes()))
-    fixes = {node.value for node in [*nodes("doctor"), *session] if isinstance(node, ast.Constant)}
-    assert set(AREAS["doctor"]) - fixes == set()
+    constants = {node.value for node in nodes("doctor") if isinstance(node, ast.Constant)}
+    assert set(AREAS["doctor"]) - constants - fixes() == set()
     assert set(translations()) - set(AREAS["doctor"]) - texts == set()
 
 
 def test_the_fixes_for_a_connection_or_a_listing_are_translated():
-    fixes = {fix for *_, fix in diagnosis._FAULTS.values()} | set(tools._FIXES.values())
-    for file in ("doctor/checks.py", "inspector/session.py"):
-        fixes |= set(re.findall(r' fix = "(.*)"', (SOURCE / file).read_text("utf-8")))
-    assert fixes - set(translations()) == set()
+    assert fixes() - set(translations()) == set()
 
 
 def test_a_text_has_the_same_fields_in_the_call_and_in_both_languages(calls):

@@ -111,6 +111,16 @@ async def test_a_server_at_a_url_is_found_again_after_a_restart(tmp_path, kind, 
                 await session.close()
 
 
+@pytest.mark.slow
+async def test_a_server_that_can_run_only_once_has_no_fault(tmp_path):
+    lock = f"import filelock\nheld = filelock.FileLock({str(tmp_path / 'lock')!r}).acquire(0)\n"
+    (tmp_path / "server.py").write_text(lock + EXPLORED.read_text("utf-8"), "utf-8")
+    async with started(tmp_path / "server.py") as session:
+        await until(session, lambda: findings(session, "refund"))
+        assert (session.state, session.checkup.report.faults) == ("connected", 0)
+        assert "second copy" in session.checkup.report.findings[0].problem
+
+
 async def test_a_server_that_is_not_there_yet_is_waited_for():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -1,5 +1,6 @@
 """Connecting as a host would, and noting what goes wrong. No tool is called."""
 
+import asyncio
 import contextlib
 import dataclasses
 from collections import deque
@@ -79,9 +80,9 @@ class Doctor:
         self._check_stdout()
         if listed is not None:
             rejected = getattr(connection, "rejected", {})
-            self.report.steps["tools"], findings = tools.check(listed, rejected)
             is_legacy = connection.revision in revisions.LEGACY
-            self.report.findings += findings + strict.check(listed, is_legacy)
+            self.report.steps["tools"], findings = await check_tools(listed, rejected, is_legacy)
+            self.report.findings += findings
             if isinstance(self._target, Command):
                 self.report.findings += leftovers.check(self._target)
             await self._check_other_clients(connection)
@@ -267,6 +268,14 @@ class Doctor:
                 return error.status
             return 200
         return None
+
+
+async def check_tools(
+    listed: list[Json], rejected: dict[str, str], is_legacy: bool
+) -> tuple[str, list[Finding]]:
+    """A summary, and the findings. Thousands of schemas would stall the event loop."""
+    summary, findings = await asyncio.to_thread(tools.check, listed, rejected)
+    return summary, findings + await asyncio.to_thread(strict.check, listed, is_legacy)
 
 
 def _fetcher(connection: Connection, method: str) -> Callable[[Json], Awaitable[Json]]:

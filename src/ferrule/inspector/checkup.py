@@ -4,8 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 
-from ferrule.doctor import strict, tools
-from ferrule.doctor.checks import Doctor
+from ferrule.doctor.checks import Doctor, check_tools
 from ferrule.doctor.report import Finding, Report
 from ferrule.wire.messages import Json
 
@@ -25,6 +24,7 @@ class Checkup:
         self._changed = changed
         self._task: asyncio.Task[None] | None = None
         self._names: set[str] = set()
+        self._first_tools: tuple[list[Json], bool] | None = None
         self._new_tools: tuple[list[Json], bool] | None = None
 
     @property
@@ -32,11 +32,12 @@ class Checkup:
         """Whether a newer report is on its way."""
         return self._task is not None and not self._task.done()
 
-    async def restart(self, listed: Sequence[Json] = ()) -> None:
-        """Forget the report, and examine the server again. `listed` are its tools."""
+    async def restart(self, listed: Sequence[Json] | None = None, is_legacy: bool = False) -> None:
+        """Forget the report, and examine the server again. `listed` are its tools, if it runs."""
         await self.stop()
         self.report = None
-        self._names = {str(tool.get("name")) for tool in listed}
+        self._names = {str(tool.get("name")) for tool in listed or ()}
+        self._first_tools = None if listed is None else (list(listed), is_legacy)
         self._new_tools = None
         self._start(self._new_doctor())
 
@@ -61,9 +62,13 @@ class Checkup:
         try:
             if doctor:
                 self.report = await doctor.run()
+                crashes = [one for one in self.report.findings if one.code == "crash"]
+                if crashes and self._first_tools:
+                    self.report = _single_copy(crashes[0])
+                    self._new_tools = self._new_tools or self._first_tools
             while self.report and self._new_tools:
                 (listed, is_legacy), self._new_tools = self._new_tools, None
-                found = await asyncio.to_thread(_judge, listed, is_legacy)
+                found = await check_tools(listed, {}, is_legacy)
                 self.report = self._with_tools(self.report, listed, *found)
         except Exception as error:
             log.warning("The doctor could not examine this server: %r", error)
@@ -77,6 +82,8 @@ class Checkup:
         return Report(report.steps | {"tools": summary}, kept + findings)
 
 
-def _judge(listed: list[Json], is_legacy: bool) -> tuple[str, list[Finding]]:
-    summary, findings = tools.check(listed, {})
-    return summary, findings + strict.check(listed, is_legacy)
+def _single_copy(crash: Finding) -> Report:
+    """The server runs, so it is no fault that the doctor's own copy did not."""
+    problem = f"The doctor started a second copy, which failed. {crash.problem}"
+    fix = "If the server holds a port or a lock, stop the inspector and run ferrule doctor."
+    return Report({"reach": problem}, [Finding("reach", "crash", "server", problem, fix, "advice")])

@@ -22,8 +22,10 @@ async def watch(client: WatchedClient, target: Resolved) -> NoReturn:
 
     A local server's port is tried, which is quick and puts nothing among its traffic.
     """
-    if client.transport != "Streamable HTTP":
+    if client.transport == "stdio":
         raise await client.failure()
+    if client.transport == "HTTP+SSE":
+        raise DetailedTransportError(str(await client.failure()), kind="reach")
     address = _local_address(target)
     if address:
         while await _is_open(address):  # noqa: ASYNC110

@@ -47,7 +47,7 @@ _MOST_EXITS = 3
 _EXIT_SECONDS = 30
 # Lists are fetched at most this often, however many changes a server announces.
 _LIST_SECONDS = 0.3
-_PASSING_FAULTS = ("unreachable", "proxy", "silence", "session", "error")
+_PASSING_FAULTS = ("unreachable", "crash", "proxy", "silence", "session", "error")
 
 
 class Session:
@@ -191,10 +191,11 @@ class Session:
         return failure
 
     async def _follow(self, client: WatchedClient) -> None:
+        is_legacy = client.revision in revisions.LEGACY
         self._outdated = set(_LISTS)
         await self._fetch_lists(client)
         self.info = Item(client.info, revision=client.revision, transport=client.transport)
-        await self.checkup.restart(self.tools)
+        await self.checkup.restart(self.tools, is_legacy)
         self.client, self.failure, self._failures = client, None, 0
         self._set_state("connected")
         async with asyncio.TaskGroup() as group:
@@ -205,7 +206,7 @@ class Session:
                 before = self.tools
                 await self._fetch_lists(client)
                 if self.tools != before:
-                    self.checkup.update_tools(self.tools, client.revision in revisions.LEGACY)
+                    self.checkup.update_tools(self.tools, is_legacy)
                 self.changed.emit()
                 await asyncio.sleep(_LIST_SECONDS)
 

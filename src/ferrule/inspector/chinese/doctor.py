@@ -90,6 +90,9 @@ TEXTS = {
     ),
     "Add the client's Origin to the allowed origins.": "把客户端的 Origin 加入允许列表。",
     "Refuse unknown Origin and Host headers.": "拒绝未知的 Origin 和 Host 请求头。",
+    "If the server holds a port or a lock, stop the inspector and run ferrule doctor.": (
+        "如果服务器会独占端口或锁，请先停止调试器，再运行 ferrule doctor。"
+    ),
     "Correct the command line, and run it again.": "更正命令行后重新运行。",
     "The terminal of ferrule inspect has the details.": "详情见运行 ferrule inspect 的终端。",
 }

@@ -15,6 +15,10 @@ TEXTS = {
     "Waiting for login": "等待登录",
     "Connected": "已连接",
     "Not connected": "未连接",
+    "The inspector does not answer.": "调试器没有响应。",
+    "If you stopped it, run ferrule inspect again, and open the new link.": (
+        "如果已将它停止，请重新运行 ferrule inspect，并打开新的链接。"
+    ),
     "No server to inspect": "没有可调试的服务器",
     "This folder has no config.toml or server.py. "
     "Stop this command, and run it again with a server or a trace file.": (

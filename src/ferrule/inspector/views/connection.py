@@ -55,7 +55,8 @@ def diagnosis_view(session: Session, failure: Finding) -> None:
     finding = same[0] if same else failure
     with box("f-card f-column"):
         text(shortened(finding.problem, _LONGEST_PROBLEM), "f-prose f-problem", "div")
-        text(findings.side_label(finding), "f-muted")
+        if finding.code != "unreachable":  # The server may be stopped, or the address wrong.
+            text(findings.side_label(finding), "f-muted")
         findings.fix_view(finding.fix)
     with box("f-row"):
         button(reconnect_label(session), session.reconnect, icon="refresh", primary=True)

@@ -93,6 +93,6 @@ def _lines(record: Json) -> list[str]:
         lines = [json.dumps(record["message"], ensure_ascii=False)]
     else:
         kind = "stderr" if "stderr" in record else "text"
-        lines = [f"[{kind}] {line}" for line in record.get(kind, "").splitlines()]
+        lines = [f"[{kind}] {line}" for line in record.get(kind, "").splitlines() if line]
     arrow = "→" if record["from"] == "client" else "←"
     return [f"{arrow} {line}" for line in lines]

@@ -27,6 +27,9 @@ class Frame:
             self.status = box("f-row")
             box("f-divider")
             preferences.buttons()
+        with box("f-banner f-banner-failed f-stopped").props("role=alert"):
+            text(t("The inspector does not answer."), "f-strong")
+            text(t("If you stopped it, run ferrule inspect again, and open the new link."))
         on_show_tab(self.show)
 
     def tab(self, name: str, label: str) -> ui.element:
