@@ -124,6 +124,7 @@ class Session:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._disconnect()
+        self.timeline.close()
 
     async def _run(self) -> None:
         while True:

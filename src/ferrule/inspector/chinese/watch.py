@@ -63,8 +63,8 @@ TEXTS = {
     "Call a tool in the Explore tab, and its messages appear here.": (
         "在“浏览”页调用工具后，消息会显示在这里。"
     ),
-    "Rows: {count}": "共 {count} 条",
-    "Rows: {count} of {total}": "{count} 条，共 {total} 条",
+    "Rows: {count}": "共 {count} 行",
+    "Rows: {count} of {total}": "{count} 行，共 {total} 行",
     "Reading the file: {share}": "正在读取文件：{share}",
     "Paused. New rows are still added at the end.": "已暂停滚动，新记录仍会追加到末尾。",
     "Older rows dropped at the limit: {count}": "已达上限，丢弃了较早的 {count} 条",
