@@ -116,6 +116,9 @@ def test_a_long_trace_by_keyboard(inspect, tmp_path):
     assert traffic.rows.count() < 150
 
     selected = traffic.table.locator("[aria-selected=true]")
+    traffic.rows.filter(has_text="tool 4997").click()
+    expect(traffic.reply).to_contain_text("text 4997")
+    expect(selected).to_be_in_viewport()
     traffic.table.press("Home")
     traffic.table.press("ArrowDown")
     expect(selected).to_contain_text("tool 1")

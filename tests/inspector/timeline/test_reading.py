@@ -119,6 +119,12 @@ def test_a_trace_is_accepted(path, content):
     assert check_file(path) is None
 
 
+def test_lines_that_end_with_cr_alone_are_refused_with_the_fix(path):
+    path.write_bytes(lines(request(1), reply(1)).replace(b"\n", b"\r"))
+    with pytest.raises(SetupError, match="Save it with LF or CRLF"):
+        check_file(path)
+
+
 @pytest.mark.parametrize(
     "content", [b'{"prompt": "hi"}\n', b"\x89PNG\r\n", lines(reply(1)).decode().encode("utf-16")]
 )

@@ -4,7 +4,7 @@ TEXTS = {
     "Request": "请求",
     "Notification": "通知",
     "Other HTTP": "其他 HTTP",
-    "stderr": "标准错误",
+    "stderr": "stderr 输出",
     "Stray line": "非协议输出",
     "Server exit": "服务器退出",
     "OK": "成功",
@@ -21,7 +21,7 @@ TEXTS = {
         "流量列表。用方向键选择记录，按 Esc 关闭详情。"
     ),
     "Time": "时间",
-    "Way": "方向",
+    "Direction": "方向",
     "Caller": "调用方",
     "Anonymous": "匿名",
     "Method": "方法",

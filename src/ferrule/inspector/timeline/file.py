@@ -31,6 +31,8 @@ def check_file(path: Path) -> None:
     except OSError as error:
         raise SetupError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
     lines = sample.split(b"\n")
+    if b"}\r{" in lines[0]:
+        raise SetupError(f"The lines of {path} end with CR alone. Save it with LF or CRLF.")
     unfinished = lines[-1][: len(_RECORD_START)]
     has_begun = bool(unfinished) and _RECORD_START.startswith(unfinished)
     if sample.strip() and not has_begun and not any(map(_is_record, lines)):

@@ -208,6 +208,7 @@ class Pairing:
         row = row or _new_row("request", record, name=label(f"id {id}"), status="pending")
         if row.status in _UNFINISHED:
             row.status = "cancelled" if record.get("reason") == "cancelled" else "unanswered"
+        if row.milliseconds is None:
             row.milliseconds = _elapsed(row, record)
         if row.status == "unanswered":
             row.reason = label(record.get("reason"))

@@ -134,7 +134,7 @@ def _words() -> Json:
     return {
         "table": t("Traffic. Arrow keys select a row, and Escape closes its details."),
         "time": t("Time"),
-        "direction": t("Way"),
+        "direction": t("Direction"),
         "caller": t("Caller"),
         "anonymous": t("Anonymous"),
         "method": t("Method"),

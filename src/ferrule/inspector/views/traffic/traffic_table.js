@@ -28,7 +28,8 @@ export default {
                 v-text="{client: '→', server: '←'}[row.sender]"></span>
           <span role="gridcell" class="traffic-method" :title="row.method"
                 v-text="row.method || words.kinds[row.kind]"></span>
-          <span role="gridcell" class="traffic-name" :title="row.name" v-text="row.name"></span>
+          <span role="gridcell" class="traffic-name" :title="row.name" v-text="row.name"
+                :data-reason="audit ? '' : row.reason"></span>
           <span role="gridcell" class="traffic-status" :class="'f-' + row.tone" :title="row.reason"
                 v-text="statusOf(row)"></span>
           <span role="gridcell" class="traffic-duration">
@@ -58,7 +59,7 @@ export default {
   mounted() {
     this.top = 0;
     // Also called when the tab is shown, by which time the browser has forgotten the position.
-    this.observer = new ResizeObserver(() => this.scrollTo(this.following ? Infinity : this.top));
+    this.observer = new ResizeObserver(() => this.onResize());
     this.observer.observe(this.$el);
   },
   updated() {
@@ -92,6 +93,12 @@ export default {
       this.$el.scrollTop = Math.min(top, this.$el.scrollHeight);
       this.top = this.$el.scrollTop;
       this.askForRows();
+    },
+    onResize() {
+      const at = this.rows.findIndex((row) => row.number === this.selected);
+      if (this.following) this.scrollTo(Infinity);
+      else if (at >= 0) this.reveal(this.first + at); // The details must not cover their own row.
+      else this.scrollTo(this.top);
     },
     onScroll() {
       const { scrollTop, scrollHeight, clientHeight } = this.$el;
