@@ -1,12 +1,14 @@
 """A tool with a chart. Try it with `ferrule inspect examples/chart/server.py`."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ferrule import Server
 
 server = Server("chart")
 
-Region = Literal["north", "south"]
+Region = Annotated[Literal["north", "south"], Field(description="The sales region.")]
 MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug"]
 ORDERS = {
     "north": [128, 142, 171, 158, 204, 236, 221, 268],

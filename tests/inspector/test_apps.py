@@ -86,8 +86,14 @@ def test_the_chart_through_a_gateway(inspect, tmp_path):
     expect(page.get_by_text("The App is closed")).to_be_visible()
     expect(page.locator(".f-app-messages")).to_contain_text("← result #teardown")
     expect(page.locator("iframe")).to_have_count(0)
-    page.get_by_role("button", name="Open it again").click()
+    page.get_by_role("button", name="Open the App").click()
     expect(app_of(page).locator("#total")).to_have_text("1,528")
+
+    history = inspector.show("history")
+    history.get_by_role("option").filter(has_text="south").click()
+    expect(history.locator(".f-app")).to_have_attribute("data-state", "closed")
+    history.get_by_role("button", name="Open the App").click()
+    expect(app_of(history).locator("#total")).to_have_text("1,185")
 
 
 def test_an_app_on_the_official_library(inspect_page):
@@ -134,6 +140,7 @@ def test_an_app_on_the_official_library(inspect_page):
 
     # The App can still save its work when the user leaves it.
     inspector.select("last_saved")
+    expect(page.get_by_text("Hidden from Apps")).to_be_visible()
     expect(page.locator("iframe")).to_have_count(0)
     run(inspector, "last_saved", state=None)
     expect(page.locator(".f-run .result")).to_contain_text("Saved: at the teardown")

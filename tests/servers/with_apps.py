@@ -1,6 +1,5 @@
 """Apps for the inspector's tests. The argument is the page of the tool `show`."""
 
-import asyncio
 import sys
 
 from ferrule import Server
@@ -11,9 +10,7 @@ WISHES = {"csp": {"connectDomains": ["https://api.example.com"]}, "permissions":
 
 
 @server.tool(ui=sys.argv[1], meta={"ui": WISHES})
-async def show(word: str = "hello") -> dict[str, str]:
-    if word == "wait":
-        await asyncio.Event().wait()
+def show(word: str = "hello") -> dict[str, str]:
     return {"word": word}
 
 

@@ -26,6 +26,7 @@ from ferrule.replay.file import Document
 from ferrule.replay.rules import Rule
 from ferrule.replay.sender import Sender
 from ferrule.replay.suite import Suite, Verdict, needs_consent
+from ferrule.wire import apps
 from ferrule.wire.messages import Json
 
 _COLOURS = {
@@ -115,6 +116,7 @@ async def _run(
             timeout=options.timeout or 60,
             on_elicit=sender.on_elicit,
             on_sample=sender.on_sample,
+            extensions=apps.SUPPORT,  # As the inspector does, since a result may depend on it.
         ) as client:
             send = functools.partial(sender.send, client)
             for name in names:

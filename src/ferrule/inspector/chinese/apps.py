@@ -25,7 +25,12 @@ TEXTS = {
         "App 必须发送 ui/notifications/initialized 才能收到结果。"
     ),
     "The App is closed": "App 已关闭",
-    "Open it again": "重新打开",
+    "It opens with this result. The tool does not run again.": (
+        "打开后将显示本次结果，不会再次运行工具。"
+    ),
+    "Open the App": "打开 App",
+    "Hidden from the model": "对模型隐藏",
+    "Hidden from Apps": "对 App 隐藏",
     "Messages: the last {shown} of {count}": "消息：共 {count} 条，显示最后 {shown} 条",
     "Messages: {count}": "消息：{count} 条",
     "Link to open": "请求打开的链接",

@@ -41,6 +41,17 @@ def app_view(session: Session, run: Run) -> None:
         _AppView(session, run, tool, uri)
 
 
+def app_badges(tool: Json) -> None:
+    """Say whether a tool has an App, and who may not call it."""
+    uri = apps.page_of(tool)
+    if uri:
+        badge(t("MCP App"), hint=shortened(uri, 300))
+    if not apps.is_visible(tool, "model"):
+        badge(t("Hidden from the model"), hint="_meta.ui.visibility")
+    if not apps.is_visible(tool, "app"):
+        badge(t("Hidden from Apps"), hint="_meta.ui.visibility")
+
+
 class _AppView:
     def __init__(self, session: Session, run: Run, tool: Json, uri: str) -> None:
         self._session, self._run, self._tool, self._uri = session, run, tool, uri
@@ -65,17 +76,24 @@ class _AppView:
                 with box("f-log-scroll").props("tabindex=0"):
                     self._lines = text("", tag="pre")
             follow(self._changed, self._update)
-        self._load()
+            if run.is_running:
+                self._load()
+            else:  # An App may call tools as it starts, so looking at a past run must not start it.
+                self._reset()
+                self._show_state("closed")
 
-    def _load(self) -> None:
+    def _reset(self) -> None:
         if self._loading:
             self._loading.cancel()
         self._frame, self._state, self._notes = None, None, {}
-        self._section.props["data-state"] = "loading"
         self._hint.clear()
         self._note_rows.clear()
         self._messages.set_visibility(False)
         self._close_button.set_visibility(False)
+
+    def _load(self) -> None:
+        self._reset()
+        self._section.props["data-state"] = "loading"
         with self._stage.clear():
             waiting_state(t("Reading the App's page"))
         self._loading = background_tasks.create(self._show_page(), name="app page")
@@ -139,8 +157,9 @@ class _AppView:
             if state in hints:
                 text(hints[state], "f-app-warning f-app-late", "p")
         if state == "closed":
-            with self._stage.clear(), empty_state(t("The App is closed"), icon="web_asset_off"):
-                button(t("Open it again"), self._load)
+            advice = t("It opens with this result. The tool does not run again.")
+            with self._stage.clear(), empty_state(t("The App is closed"), advice, "web_asset"):
+                button(t("Open the App"), self._load)
 
     def _show_activity(self, activity: Activity) -> None:
         self._messages.set_visibility(True)

@@ -4,6 +4,7 @@ from ferrule.doctor.report import Finding, Report
 from ferrule.inspector.catalog import Entry
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
+from ferrule.inspector.views.app import app_badges
 from ferrule.inspector.views.call import call_panel
 from ferrule.inspector.views.findings import findings_view
 from ferrule.inspector.views.json_tree import json_tree
@@ -96,5 +97,6 @@ def _badges(entry: Entry) -> None:
     if isinstance(entry.item.get("size"), int):
         badge(t("{count:,} bytes", count=entry.item["size"]))
     if entry.kind == "tool":
+        app_badges(entry.item)
         hint = t("An estimate for its name, description and input schema.")
         badge(t("≈ {count:,} tokens", count=entry.tokens), "accent", hint)
