@@ -61,6 +61,7 @@ def test_run_again_compare_and_edit(inspect, kept, tmp_path):
     inspector.show("history").get_by_role("listbox", name="Runs").press("ArrowDown")
     press(history, "Run again")
     expect(history.locator(".f-run[data-status=ok]")).to_contain_text("Run #2")
+    expect(history.get_by_role("listbox", name="Runs")).to_be_focused()
     press(history, "Compare")
     page.get_by_text("#1 report").last.click()
     expect(history.locator(".diff-path")).to_have_text(
@@ -113,6 +114,8 @@ def test_saved_calls_outlive_the_inspector(inspect, kept, tmp_path):
     expect(page.get_by_role("dialog").locator("pre")).to_have_text('append {"text":"x"}')
     press(page.get_by_role("dialog"), "Run")
     expect(history).to_contain_text("3 of 4 the same")
+
+    expect(rows(history, "Runs").filter(has_text="log_in")).to_contain_text("[redacted]")
 
     saved.first.click()
     expect(history.locator(".diff-path")).to_have_text(["structuredContent.request_id"])

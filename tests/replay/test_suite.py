@@ -55,6 +55,14 @@ def test_calls_whose_names_look_alike_keep_their_own_secrets(tmp_path):
     assert sent == [call(password="right"), call(password="wrong")]
 
 
+def test_what_a_variable_gave_is_not_saved_with_a_copy_of_the_call(tmp_path, monkeypatch):
+    monkeypatch.setenv("CARD", "6222-0001")
+    suite = Suite(tmp_path / "a.json")
+    request, _ = suite.request("pay", file.SavedCall(tool="pay", arguments={"n": {"$env": "CARD"}}))
+    suite.save("copy", request, {"result": {"paid with": "6222-0001"}})
+    assert "6222" not in suite.path.read_text()
+
+
 def test_an_edit_by_hand_is_kept_and_a_damaged_file_is_left_alone(tmp_path):
     suite = Suite(tmp_path / "a.json")
     suite.save("one", call(a=1), REPLY)

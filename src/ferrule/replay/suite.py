@@ -66,6 +66,8 @@ class Suite:
         self._known = set(known)
         # The secrets of the calls that this process saved. They need no variable until it ends.
         self._remembered: dict[str, str] = {}
+        # What variables have given. A replayed call may be saved again, under another name.
+        self._given: set[str] = set()
 
     def read(self) -> Document:
         """The file as it is now. It is empty if it does not exist yet."""
@@ -152,6 +154,7 @@ class Suite:
             params, answers = secrets.from_variables(saved, self._remembered, used)
         except SetupError as error:
             raise SetupError(f"The call {name!r} {error}") from None
+        self._given = self._given | used  # A new set, since another thread may be saving.
         return Request(call.method, params, answers), used
 
     async def run(
@@ -178,7 +181,7 @@ class Suite:
         return hidden
 
     def _without_secrets(self, name: str, request: Request, found: dict[str, str]) -> SavedCall:
-        params, known = request.params, self._known
+        params, known = request.params, self._known | self._given
         if request.method == "resources/read":
             uri = secrets.to_variables(params["uri"], f"{name}_uri", known, found)
             call = SavedCall(resource=uri)

@@ -23,6 +23,9 @@ export default {
     mark(id) {
       this.current = id;
     },
+    focus() {
+      this.$el.focus();
+    },
     // While an arrow key is held, only the row where it stops is opened.
     choose(id, delay) {
       this.current = id;

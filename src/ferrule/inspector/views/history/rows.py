@@ -6,6 +6,7 @@ from typing import Any
 
 from nicegui import ui
 
+from ferrule.core import redaction
 from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
 from ferrule.inspector.saved import SavedCalls
@@ -57,14 +58,15 @@ def marks() -> dict[str, Json]:
     }
 
 
-def run_row(run: Run) -> Json:
-    """The row of a run."""
+def run_row(run: Run, earlier: Json | None = None) -> Json:
+    """The row of a run. Its `earlier` row saves going through large arguments again."""
     started = time.strftime("%H:%M:%S", time.localtime(run.started))
+    sent = earlier["summary"] if earlier else summary(run.params.get("arguments"))
     return {
         "id": run.number,
         "title": f"#{run.number} {shortened(run.name, _LENGTH)}",
         "note": started if run.seconds is None else f"{duration(run.seconds)} · {started}",
-        "summary": summary(run.params.get("arguments")) or run.method,
+        "summary": sent or run.method,
         "mark": run.status,
     }
 
@@ -94,8 +96,8 @@ def call_summary(params: Json) -> str:
 
 
 def summary(arguments: object) -> str:
-    """Arguments in one short line."""
+    """Arguments in one short line. A list is always in view, so it shows no password."""
     if not arguments:
         return ""
-    start = messages.encode(arguments)[: 4 * _LENGTH + 4]
+    start = messages.encode(redaction.value(arguments))[: 4 * _LENGTH + 4]
     return shortened(start.decode(errors="ignore"), _LENGTH)

@@ -41,6 +41,7 @@ class RunDetail:
             button(t("Edit"), lambda: actions.edit(run.method, run.params), icon="edit")
             with button(t("Compare"), icon="difference") as self._compare_button:
                 self._menu = ui.menu().classes("history-menu").on("before-show", self._fill_menu)
+                self._menu.props('anchor="bottom right" self="top right"')
         self._body = box("f-column history-body")
         self._show_run()
         self._update()
@@ -73,6 +74,7 @@ class RunDetail:
                     text(row["summary"], "f-mono f-muted f-clip")
             if not others:
                 text(t("There is no other result yet. Run the call again."), "q-item f-muted")
+        self._menu.run_method("updatePosition")
 
     async def _compare(self, number: int) -> None:
         other = self._session.runs.get(number)

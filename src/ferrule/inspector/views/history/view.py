@@ -46,7 +46,7 @@ class _History:
         self._saved = actions.session.saved
         self._run_number: int | None = None
         self._saved_detail: SavedDetail | None = None
-        self._ended_rows: dict[int, Json] = {}
+        self._rows_by_number: dict[int, Json] = {}
         self._is_empty: bool | None = None
         with box("history-side", "aside"):
             self._draw_runs()
@@ -57,11 +57,11 @@ class _History:
 
     def update_runs(self) -> None:
         runs = list(self._session.runs)[::-1]
-        rows = [self._ended_rows.get(run.number) or run_row(run) for run in runs]
-        self._ended_rows = {row["id"]: row for row in rows if row["mark"] != "running"}
+        rows = [run_row(run, self._rows_by_number.get(run.number)) for run in runs]
+        self._rows_by_number = {row["id"]: row for row in rows}
         self._run_rows.show(rows)
         self._no_runs.set_visibility(not rows)
-        self._clear.enabled = bool(self._ended_rows)
+        self._clear.enabled = not all(run.is_running for run in runs)
         if self._run_number is None or self._session.runs.get(self._run_number) is None:
             self._run_number = None
             self._show_hint()
@@ -82,6 +82,8 @@ class _History:
         if self._saved_detail and self._saved_detail.name in calls:
             self._saved_detail.update(calls[self._saved_detail.name])
         else:
+            if self._saved_detail:
+                self._saved_rows.select(None)
             self._saved_detail = None
             self._show_hint()
 
@@ -134,7 +136,11 @@ class _History:
         self._run_rows.select(number)
         self._saved_rows.select(None)
         with self._detail.clear(), box("f-column"):
-            RunDetail(self._actions, run, self._select_run)
+            RunDetail(self._actions, run, self._select_repeat)
+
+    def _select_repeat(self, number: int) -> None:
+        self._select_run(number)
+        self._run_rows.run_method("focus")  # The button that had it is gone.
 
     def _select_saved(self, name: str) -> None:
         self._run_number, self._is_empty = None, None
