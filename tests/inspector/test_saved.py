@@ -52,7 +52,8 @@ async def ended(run):
 
 
 async def write(saved, **calls):
-    saved.suite.path.write_text(json.dumps({"version": 1, "calls": calls}))
+    listed = [{"name": name, **call} for name, call in calls.items()]
+    saved.suite.path.write_text(json.dumps({"version": 1, "calls": listed}))
     await saved.refresh()
 
 

@@ -25,7 +25,8 @@ def set_state(project, **state):
 
 
 def write(project, calls, **more):
-    document = {"version": 1, "target": {"path": "kept.py"}, "calls": calls, **more}
+    listed = [{"name": name, **call} for name, call in calls.items()]
+    document = {"version": 1, "target": {"path": "kept.py"}, "calls": listed, **more}
     (project / "calls.json").write_text(json.dumps(document))
 
 
@@ -96,7 +97,7 @@ def test_a_secret_comes_from_the_environment_and_is_never_saved(project):
     assert "environment variable MY_WORD" in json.loads(done.stdout)["error"]["message"]
     assert not (project / "log.txt").exists()
     assert replay(project, "in", "--accept", env={"MY_WORD": "hunter2"}).returncode == 0
-    saved = json.loads((project / "calls.json").read_text())["calls"]["in"]
+    saved = json.loads((project / "calls.json").read_text())["calls"][1]
     assert saved["arguments"] == arguments
     assert saved["result"]["structuredContent"] == {
         "text": "li gave 7: [redacted]",
@@ -147,7 +148,7 @@ def test_the_page_shows_the_example_and_what_a_change_prints(tmp_path):
     folder = shutil.copytree(ROOT / "examples/orders", tmp_path / "orders")
     calls = folder / "orders.calls.json"
     whole, part = json.loads(calls.read_text("utf-8")), json.loads(shown["json"])
-    assert part == whole | {"calls": {name: whole["calls"][name] for name in part["calls"]}}
+    assert part == whole | {"calls": [whole["calls"][1]]}
     source = folder / "server.py"
     source.write_text(source.read_text("utf-8").replace("12.50", "13.00"), "utf-8")
     assert run(*FERRULE, "replay", calls, "open orders").stdout == shown["text"]

@@ -1,5 +1,6 @@
 """A file of saved calls of each version opens, whole."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -28,6 +29,17 @@ def test_a_bom_and_crlf_change_nothing(tmp_path):
     assert file.read(tmp_path / "saved.json") == file.read(SAMPLE)
 
 
+def test_sorted_keys_do_not_change_the_order_of_the_calls(tmp_path):
+    (tmp_path / "saved.json").write_text(
+        json.dumps(json.loads(SAMPLE.read_bytes()), sort_keys=True)
+    )
+    assert [*file.read(tmp_path / "saved.json").calls.items()] == [*file.read(SAMPLE).calls.items()]
+
+
+def with_calls(*calls):
+    return json.dumps({"version": 1, "calls": calls})
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -37,11 +49,13 @@ def test_a_bom_and_crlf_change_nothing(tmp_path):
         ('{"mcpServers": {}}', "version"),
         ('{"version": 1, "target": {}}', "needs one of `url`"),
         ('{"version": 1, "ignore": ["a..b"]}', "Cannot read the rule"),
-        ('{"version": 1, "calls": {"a": {"tool": "b", "ignores": []}}}', "call 'a'.*`ignores`"),
-        ('{"version": 1, "calls": {"a": {"tool": "b", "answers": [{}]}}}', "call 'a'.*`action`"),
-        ('{"version": 1, "calls": {"a": {}}}', "needs one of `tool`"),
-        ('{"version": 1, "calls": {"a": {"tool": "b"}, "a": {"tool": "c"}}}', "twice"),
-        ('{"version": 1, "calls": {"a": {"tool": "\\ud800"}}}', "surrogate"),
+        (with_calls({"name": "a", "tool": "b", "ignores": []}), "call 'a'.*`ignores`"),
+        (with_calls({"name": "a", "tool": "b", "answers": [{}]}), "call 'a'.*`action`"),
+        (with_calls({"name": "a"}), "needs one of `tool`"),
+        (with_calls({"tool": "b"}), "`name`"),
+        (with_calls({"name": "a", "tool": "b"}, {"name": "a", "tool": "c"}), "two calls"),
+        (with_calls({"name": "a", "tool": "\ud800"}), "surrogate"),
+        ('{"version": 1, "calls": [], "calls": []}', "twice"),
     ],
     ids=lambda text: text[:50],
 )

@@ -107,12 +107,21 @@ class _Header(msgspec.Struct):
     version: Annotated[int, msgspec.Meta(ge=1)]
 
 
+class _Name(msgspec.Struct):
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class _Names(msgspec.Struct):
+    calls: list[_Name] = []
+
+
 class Document(_Part):
     """The whole file."""
 
     version: int
     target: SavedTarget | None = None
     ignore: list[str] = []
+    # The file has a list, because a formatter may sort an object's keys, and the order matters.
     calls: dict[str, SavedCall] = {}
 
     def rules(self, name: str) -> list[Rule]:
@@ -146,7 +155,7 @@ def editing(path: Path) -> Iterator[Document]:
     before = files.stamp(path)
     document = read(path, may_be_missing=True)
     yield document
-    data = f"{visible(msgspec.to_builtins(document), indent=2, sort_keys=False)}\n".encode()
+    data = f"{visible(_to_json(document), indent=2, sort_keys=False)}\n".encode()
     if len(data) > _MOST_BYTES:
         raise SetupError(f"{path} would be over 64 MiB. Use another file for this call.")
     try:
@@ -163,6 +172,12 @@ def editing(path: Path) -> Iterator[Document]:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def _to_json(document: Document) -> Json:
+    data: Json = msgspec.to_builtins(document)
+    calls = [{"name": name, **call} for name, call in data.pop("calls", {}).items()]
+    return data | {"calls": calls}
+
+
 def _parse(text: str, path: Path) -> Document:
     data = json.loads(text, object_pairs_hook=_without_repeats)
     version = msgspec.convert(data, _Header).version
@@ -172,13 +187,18 @@ def _parse(text: str, path: Path) -> Document:
             "Upgrade Ferrule."
         )
     msgspec.json.encode(data)  # Half of a surrogate pair could be neither sent nor shown.
-    calls = data.get("calls")
-    for name, call in calls.items() if isinstance(calls, dict) else ():
+    names = [call.name for call in msgspec.convert(data, _Names).calls]
+    calls = data.pop("calls", [])
+    document = msgspec.convert(data, Document)
+    for name, call in zip(names, calls, strict=True):
+        if name in document.calls:
+            raise ValueError(f"two calls have the name {name!r}")
+        del call["name"]
         try:
-            _check(msgspec.convert(call, SavedCall))
+            document.calls[name] = msgspec.convert(call, SavedCall)
+            _check(document.calls[name])
         except (ValueError, RecursionError, SetupError) as error:
             raise ValueError(f"in the call {name!r}: {str(error).rstrip('.')}") from None
-    document = msgspec.convert(data, Document)
     for rule in document.ignore:
         try:
             Rule.parse(rule)
