@@ -5,7 +5,7 @@ import platform
 
 from benchmarks import harness
 
-SUITES = ["serving", "clients", "tasks", "files", "guarding", "apis"]
+SUITES = ["serving", "clients", "tasks", "files", "guarding", "apis", "inspector"]
 
 parser = argparse.ArgumentParser(prog="python dev.py bench")
 parser.add_argument(

@@ -8,7 +8,7 @@ import pytest
 
 from ferrule.inspector import markdown, tables
 from ferrule.inspector.blocks import Block, blocks_of, json_in, page_starts
-from ferrule.inspector.downloads import Download
+from ferrule.inspector.downloads import Download, byte_range
 from ferrule.inspector.outline import MOST_ROWS, Outline, preview
 
 SAFE_TAGS = set(
@@ -70,6 +70,13 @@ def test_only_images_and_audio_keep_their_type(media_type):
     headers = Download("a", bytes, media_type).headers()
     assert headers["Content-Type"] == "application/octet-stream"
     assert headers["Content-Disposition"].startswith("attachment")
+
+
+def test_byte_ranges():
+    assert byte_range("bytes=2-", 10) == byte_range("bytes=2-99", 10) == range(2, 10)
+    assert byte_range("bytes=0-0", 10) == range(1)
+    for header in ("", "bytes=10-", "bytes=5-4", "bytes=0-1,4-5"):
+        assert byte_range(header, 10) is None
 
 
 def test_json_in_a_text():

@@ -154,7 +154,7 @@ def test_results_of_server_everything(inspect):
 
 
 def test_copied_calls_run(inspect, tmp_path):
-    awkward = "it's \"中文\" $HOME `id` \\"
+    awkward = 'it\'s "中文" $HOME `id` \\'
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = {"PATH": path, "MCP_X_TEAM": "t", "FERRULE_TOKEN": "t"}
     program("curl")

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
+_RANGE = re.compile(r"bytes=([0-9]{1,18})-([0-9]{0,18})")
 _MEDIA = re.compile(r"(image|audio)/[a-z0-9.+-]{1,60}")
 
 
@@ -51,6 +52,15 @@ class Downloads:
     def remove(self, key: str) -> None:
         """Stop offering a file."""
         self._offered.pop(key, None)
+
+
+def byte_range(header: str, size: int) -> range | None:
+    """The bytes that a Range header asks for. None if the whole file should be sent."""
+    found = _RANGE.fullmatch(header)
+    if not found:
+        return None
+    stop = int(found[2]) + 1 if found[2] else size
+    return range(size)[int(found[1]) : stop] or None
 
 
 def as_json(value: Any) -> bytes:

@@ -1,9 +1,10 @@
 """Serves downloads for as long as the element that offers them is in a page."""
 
 from nicegui import app, ui
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
-from ferrule.inspector.downloads import Download, Downloads
+from ferrule.inspector.downloads import Download, Downloads, byte_range
 
 _downloads = Downloads()
 
@@ -31,11 +32,17 @@ class DownloadOwner(ui.element):
 
 
 @app.get("/download/{key}")
-def _serve(key: str) -> Response:
+def _serve(key: str, request: Request) -> Response:
     download = _downloads.get(key)
     if download is None:
         return PlainTextResponse("This result is no longer shown. Open it again.", 404)
     content = download.read()
-    if isinstance(content, bytes):
-        return Response(content, headers=download.headers())
-    return StreamingResponse(content, headers=download.headers())
+    headers = download.headers()
+    if not isinstance(content, bytes):
+        return StreamingResponse(content, headers=headers)
+    # A browser can seek in a sound only if it can ask for a part.
+    part = byte_range(request.headers.get("Range", ""), len(content))
+    if part is None:
+        return Response(content, headers=headers)
+    headers["Content-Range"] = f"bytes {part.start}-{part[-1]}/{len(content)}"
+    return Response(content[part.start : part.stop], 206, headers)
