@@ -79,6 +79,7 @@ def test_text_and_data(inspect):
     expect(rows).to_have_count(20)
     rows.last.press("Enter")
     expect(result.get_by_role("tree")).to_contain_text('"北京"')
+    expect(result.get_by_role("tree")).to_be_in_viewport()
 
     result = call(inspector, "customer")
     item = result.get_by_role("treeitem")

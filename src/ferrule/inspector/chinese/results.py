@@ -10,7 +10,6 @@ TEXTS = {
     "Page": "页码",
     "Next page": "下一页",
     "Last page": "最后一页",
-    "Rows: {count}": "共 {count} 行",
     "Select a row to see all {count} columns.": "选中一行可查看全部 {count} 列。",
     "Download": "下载",
     "Download the whole result": "下载完整结果",

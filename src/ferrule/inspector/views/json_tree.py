@@ -40,8 +40,3 @@ class _JsonTree(DownloadOwner, component="json_tree.js"):
             self.withdraw()
             url = self.offer(Download("value.txt", lambda: as_text(node.content())))
             self.run_method("copyFrom", url, node.id)
-
-    def _handle_delete(self) -> None:
-        # Elements are in reference cycles, and a large value must not wait for their collection.
-        self._outline = Outline(None)
-        super()._handle_delete()

@@ -15,6 +15,7 @@ Tone = Literal["muted", "accent", "ok", "warn", "error"]
 _tab_switches: weakref.WeakKeyDictionary[Client, Callable[[str], None]] = (
     weakref.WeakKeyDictionary()
 )
+_followers: dict[Client, set["_Follower"]] = {}
 
 
 def box(classes: str = "", tag: str = "div") -> ui.element:
@@ -134,27 +135,45 @@ def follow(event: Event[[]], update: Callable[[], object], seconds: float = 0.05
 
     It is called in that container, and at most once in `seconds`.
     """
-    slot = context.slot
-    container, client = slot.parent, context.client
-    is_due = False
+    client = context.client
+    if client not in _followers:
+        _followers[client] = set()
+        client.on_delete(_stop_followers)
+    followers = _followers[client]
+    for old in [one for one in followers if one.container.is_deleted]:
+        old.stop()
+        followers.remove(old)
+    followers.add(_Follower(event, update, seconds))
 
-    async def update_soon() -> None:
-        nonlocal is_due
-        await asyncio.sleep(seconds)
-        is_due = False
-        if not container.is_deleted and not client.is_deleted:
-            with slot:
-                update()
 
-    def on_event() -> None:
-        nonlocal is_due
-        if container.is_deleted or client.is_deleted:
-            event.unsubscribe(on_event)
-        elif not is_due:
-            is_due = True
-            background_tasks.create(update_soon(), name="follow")
+class _Follower:
+    def __init__(self, event: Event[[]], update: Callable[[], object], seconds: float) -> None:
+        self._slot = context.slot
+        self.container = self._slot.parent
+        self._event, self._update, self._seconds = event, update, seconds
+        self._is_due = False
+        # NiceGUI would keep each callback, and the result that it shows, until the page closes.
+        event.subscribe(self._on_event, expect_args=False, unsubscribe_on_delete=False)
 
-    event.subscribe(on_event, expect_args=False)
+    def stop(self) -> None:
+        self._event.unsubscribe(self._on_event)
+
+    def _on_event(self) -> None:
+        if not self._is_due and not self.container.is_deleted:
+            self._is_due = True
+            background_tasks.create(self._update_soon(), name="follow")
+
+    async def _update_soon(self) -> None:
+        await asyncio.sleep(self._seconds)
+        self._is_due = False
+        if not self.container.is_deleted:
+            with self._slot:
+                self._update()
+
+
+def _stop_followers(client: Client) -> None:
+    for follower in _followers.pop(client):
+        follower.stop()
 
 
 def show_tab(name: str) -> None:

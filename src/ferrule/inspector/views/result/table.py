@@ -1,6 +1,7 @@
 """A table that is sorted and paged here, so that the browser gets one page of it."""
 
 import asyncio
+import functools
 import math
 
 from nicegui import ui
@@ -27,14 +28,16 @@ class TableView:
         self._sorting = asyncio.Lock()
         if table.name:
             text(table.name[:200], "f-mono f-muted", "div")
-        self._grid = _Grid().on("sort", self._sort).on("pick", self._pick)
+        self._grid = _Grid().on("pick", self._pick)
         self._grid.props["columns"] = [name[:100] for name in table.columns[:MOST_COLUMNS]]
         with box("f-row f-wrap"):
             text(t("Rows: {count}", count=f"{len(table.rows):,}"), "f-muted")
             if len(table.columns) > MOST_COLUMNS:
                 text(t("Select a row to see all {count} columns.", count=len(table.columns)))
             box("f-grow")
-            self._pager = Pager(math.ceil(len(table.rows) / _PAGE_ROWS), self._show)
+            pager = Pager(math.ceil(len(table.rows) / _PAGE_ROWS), self._show)
+        # As an attribute, the pager would make a cycle that keeps the rows in memory.
+        self._grid.on("sort", functools.partial(self._sort, pager))
         self._record = box("result-record")
         self._show(0)
 
@@ -43,11 +46,11 @@ class TableView:
         rows = table.page(page * _PAGE_ROWS, (page + 1) * _PAGE_ROWS)
         with_props(self._grid, rows=rows, sorted_by=table.sorted_by, descending=table.is_descending)
 
-    async def _sort(self, event: GenericEventArguments) -> None:
+    async def _sort(self, pager: Pager, event: GenericEventArguments) -> None:
         async with self._sorting:
             await asyncio.to_thread(self._table.sort, int(event.args))
             if not self._grid.is_deleted:
-                self._pager.go(0)
+                pager.go(0)
 
     def _pick(self, event: GenericEventArguments) -> None:
         at = int(event.args)
@@ -55,4 +58,6 @@ class TableView:
         self._grid.props["picked"] = None if was_picked else at
         with self._record.clear():
             if not was_picked:
-                json_tree(self._table.record(at))
+                tree = json_tree(self._table.record(at))
+                found = f"getHtmlElement({tree.id})"
+                ui.run_javascript(f"{found}?.scrollIntoView({{block: 'nearest'}})")
