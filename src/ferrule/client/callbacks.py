@@ -55,7 +55,7 @@ class RequestHandler:
             return _sampled(await awaited(self.on_sample(Item(params))))
         if method == "roots/list" and self.roots is not None:
             roots = await awaited(self.roots()) if callable(self.roots) else self.roots
-            return {"roots": [{"uri": _uri(root)} for root in roots]}
+            return {"roots": [{"uri": root_uri(root)} for root in roots]}
         raise unsupported_request(method)
 
 
@@ -124,7 +124,8 @@ def _sampled(answer: Any) -> Json:
     return {"role": "assistant", "model": "unknown", **given}
 
 
-def _uri(root: Root) -> str:
+def root_uri(root: Root) -> str:
+    """The `file://` URI of a root."""
     if not isinstance(root, str) or "://" not in root:
         return Path(root).resolve().as_uri()
     if not root.startswith("file://"):

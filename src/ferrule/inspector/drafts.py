@@ -24,10 +24,16 @@ _KEYS = {"tool": "name", "prompt": "name", "resource": "uri", "template": "uriTe
 
 @dataclass(eq=False)
 class Draft:
-    """The form of one item. `run_number` is the run that is shown below it."""
+    """The form of one item.
+
+    Attributes:
+        run_number: The run that is shown below the form.
+        as_task: Whether to ask for a task, if the tool leaves that choice to the client.
+    """
 
     form: Form
     run_number: int | None = None
+    as_task: bool = False
 
 
 class Drafts:
@@ -54,7 +60,7 @@ class Drafts:
     def load(self, kind: str, items: Iterable[Json], params: Json) -> Json | None:
         """Put a past request into the form of the item that it names, and return that item."""
         for item in items:
-            value = _value_in(kind, item, params)
+            value = value_in(kind, item, params)
             if value is not None:
                 self.of(kind, item).form.load(value)
                 self.changed.emit()
@@ -106,7 +112,7 @@ def params_of(kind: str, item: Json, value: Any, needs_task: bool = False) -> Js
     return {"name": name, "arguments": value, **task}
 
 
-def _value_in(kind: str, item: Json, params: Json) -> Any:
+def value_in(kind: str, item: Json, params: Json) -> Any:
     """The form's value behind a request, or None if the request is not for this item."""
     name = name_of(kind, item)
     if kind == "template":

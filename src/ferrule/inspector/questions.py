@@ -1,4 +1,4 @@
-"""A server's elicitation and sampling requests, while they wait for the user."""
+"""A server's elicitation, sampling and roots requests, while they wait for the user."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -8,6 +8,10 @@ from urllib.parse import urlsplit
 from ferrule.core.errors import Declined
 from ferrule.inspector.run import Run
 from ferrule.wire.messages import Json
+from ferrule.wire.schemas import listed
+
+_URL_ELICITATION_REQUIRED = -32042
+_MOST_PAGES = 10
 
 
 @dataclass(eq=False)
@@ -19,14 +23,14 @@ class Question:
         draft: What the user has typed, kept for a page that is drawn again.
     """
 
-    kind: Literal["form", "url", "sampling"]
+    kind: Literal["form", "url", "sampling", "roots"]
     params: Json
     runs: list[Run]
     answer: asyncio.Future[Any] = field(default_factory=asyncio.Future)
     draft: Any = None
 
     def accept(self, value: Any = True) -> None:
-        """Send a form's content, the consent to a URL, or the reply to a sampling request."""
+        """Send a form's content, a sampling request's reply, or consent to a URL or the roots."""
         if not self.answer.done():
             self.answer.set_result(value)
 
@@ -35,11 +39,20 @@ class Question:
         self.accept(None)
 
     def cancel(self) -> None:
-        """Close the question without a choice. A sampling request can only be refused."""
-        if self.kind == "sampling":
+        """Close the question without a choice. Only an elicitation can tell the server so."""
+        if self.kind in ("sampling", "roots"):
             self.decline()
         elif not self.answer.done():
             self.answer.set_exception(Declined("cancel"))
+
+
+def pages_to_open(error: Json | None) -> list[Json]:
+    """The URL elicitations in an error of 2025-11-25 that says "open these, then try again"."""
+    if not error or error.get("code") != _URL_ELICITATION_REQUIRED:
+        return []
+    data = error.get("data")
+    found = listed(data, "elicitations") if isinstance(data, dict) else []
+    return [one for one in found[:_MOST_PAGES] if isinstance(one, dict)]
 
 
 def web_host(url: object) -> str | None:

@@ -44,6 +44,19 @@ class Log:
         return cls(str(params.get("level"))[:20], str(params.get("logger") or "")[:100], text)
 
 
+class Logs:
+    """The `latest` log messages. `count` includes those that were dropped."""
+
+    def __init__(self) -> None:
+        self.latest: deque[Log] = deque(maxlen=MOST_LOGS)
+        self.count = 0
+
+    def add(self, params: Json) -> None:
+        """Keep a `notifications/message`."""
+        self.latest.append(Log.of(params))
+        self.count += 1
+
+
 @dataclass(eq=False)
 class Run:
     """A request and its outcome.
@@ -52,7 +65,6 @@ class Run:
         number: Counts from 1 in each session.
         started: Seconds since the epoch.
         seconds: How long it took. None while it runs.
-        logs: The latest logs. `log_count` also counts those that were dropped.
         task_status: The status of the task that the call became, as the protocol spells it.
         result: The server's result, for the statuses "ok" and "tool_error".
         error: For the status "failed". It has `message`. A JSON-RPC error also has `code`, and may
@@ -69,8 +81,7 @@ class Run:
     seconds: float | None = None
     status: Status = "running"
     progress: Progress | None = None
-    logs: deque[Log] = field(default_factory=lambda: deque(maxlen=MOST_LOGS))
-    log_count: int = 0
+    logs: Logs = field(default_factory=Logs)
     task_id: str | None = None
     task_status: str | None = None
     task_message: str | None = None

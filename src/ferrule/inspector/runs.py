@@ -7,7 +7,6 @@ import functools
 import itertools
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +16,8 @@ from ferrule.client.client import Client
 from ferrule.client.errors import TransportError
 from ferrule.core.errors import Declined
 from ferrule.inspector.questions import Question
-from ferrule.inspector.run import MOST_LOGS, Log, Run
+from ferrule.inspector.roots import Roots
+from ferrule.inspector.run import Logs, Run
 from ferrule.inspector.sender import Sender
 from ferrule.replay.answers import SavedAnswers, of_elicitation, of_sample
 from ferrule.wire import messages
@@ -36,7 +36,7 @@ _current: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", def
 class Runs:
     """Starts runs and keeps them. Iteration gives the oldest first.
 
-    Pass `on_elicit`, `on_sample`, `on_log` and `on_progress` to the `Client`.
+    Pass `on_elicit`, `on_sample`, `on_roots`, `on_log` and `on_progress` to the `Client`.
 
     Args:
         client: Returns the open client, or None if there is none.
@@ -47,6 +47,7 @@ class Runs:
         changed: Fires soon after any change, and at most 20 times a second.
         questions: The server's questions that have no answer yet.
         other_logs: The latest logs whose run is not known.
+        roots: The folders to offer. A question about them begins with these.
     """
 
     def __init__(
@@ -57,7 +58,8 @@ class Runs:
     ) -> None:
         self.changed: Event[[]] = Event()
         self.questions: list[Question] = []
-        self.other_logs: deque[Log] = deque(maxlen=MOST_LOGS)
+        self.other_logs = Logs()
+        self.roots = Roots()
         self._client = client
         self._most_runs = most_runs
         self._most_bytes = most_bytes
@@ -107,14 +109,18 @@ class Runs:
         """Wait for the user's reply to a sampling request."""
         return await self._ask(Question("sampling", params, self._causes()))
 
+    async def on_roots(self) -> list[str]:
+        """Ask the user during a run. Many servers also ask as they start, with nobody watching."""
+        causes = self._causes()
+        if causes and not await self._ask(Question("roots", {}, causes)):
+            return []
+        return self.roots.uris()
+
     def on_log(self, params: Json) -> None:
         """Keep a log message with its run, if that is known."""
         causes = self._causes()
-        if len(causes) == 1:
-            causes[0].logs.append(Log.of(params))
-            causes[0].log_count += 1
-        else:
-            self.other_logs.append(Log.of(params))
+        logs = causes[0].logs if len(causes) == 1 else self.other_logs
+        logs.add(params)
         self._announce()
 
     def on_progress(self, done: float, total: object, message: object) -> None:
@@ -190,16 +196,20 @@ class Runs:
             run.status = "tool_error" if run.result.get("isError") is True else "ok"
         else:
             run.status = "cancelled" if worker.cancelled() else "failed"
-            self._close_questions(run)
+        self._close_questions(run)
         run.size = len(messages.encode([run.params, run.answers, run.result, run.error]))
-        run.size += sum(len(entry.text) for entry in run.logs)
+        run.size += sum(len(entry.text) for entry in run.logs.latest)
         self._drop_oldest(keep=run)
         self._announce()
 
     def _close_questions(self, run: Run) -> None:
         """A legacy server's question is a request of its own, so it outlives the call."""
         for question in self.questions:
-            if run in question.runs and not any(one.is_running for one in question.runs):
+            if run not in question.runs or any(one.is_running for one in question.runs):
+                continue
+            if question.kind == "roots":
+                question.accept()
+            elif run.result is None:
                 question.cancel()
 
     def _drop_oldest(self, keep: Run) -> None:

@@ -8,6 +8,7 @@ from ferrule.client.client import Client
 from ferrule.client.errors import TransportError
 from ferrule.client.tasks import poll_seconds
 from ferrule.inspector.run import Run
+from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
 
@@ -50,22 +51,33 @@ class Sender:
         """A task of the extension, or of a Ferrule server's task tools."""
         self._run.task_id = task_id
         self._note({"status": "working"} | first)
+        is_abandoned = True
         try:
             result = await self._client.resume_task(
                 task_id, check=False, on_progress=self._on_progress
             )
+            is_abandoned = False
             return dict(result)
         finally:
-            await self._confirm_end(task_id)
+            await self._confirm_end(task_id, is_abandoned)
 
-    async def _confirm_end(self, task_id: str) -> None:
+    async def _confirm_end(self, task_id: str, is_abandoned: bool) -> None:
         """Show the server's own last word, since it may ignore a cancellation."""
         with contextlib.suppress(ProtocolError, TransportError, TimeoutError):
             async with asyncio.timeout(_CONFIRM_SECONDS):
-                self._note(await self._client.get_task(task_id))
-                while self._run.task_status in _UNFINISHED:
+                while True:
+                    task = await self._client.get_task(task_id)
+                    if is_abandoned and self._is_cancelled_by_tool(task):
+                        task["status"] = "cancelled"
+                    self._note(task)
+                    if self._run.task_status not in _UNFINISHED:
+                        return
                     await asyncio.sleep(0.2)
-                    self._note(await self._client.get_task(task_id))
+
+    def _is_cancelled_by_tool(self, task: Json) -> bool:
+        """The task tools have no status for that. They end the task with a tool error."""
+        is_legacy = self._client.revision in revisions.LEGACY
+        return is_legacy and task.get("result", {}).get("isError") is True
 
     async def _follow_legacy(self, task: Json) -> Json:
         """A task of 2025-11-25. Its questions arrive only while `tasks/result` is open."""

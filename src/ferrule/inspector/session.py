@@ -271,6 +271,7 @@ class Session:
             log_level="debug",
             on_elicit=self.runs.on_elicit,
             on_sample=self.runs.on_sample,
+            roots=self.runs.on_roots,
             on_change=self._on_change,
             trace=self.timeline.add,
             extensions=apps.SUPPORT,

@@ -13,12 +13,18 @@ from ferrule.wire.errors import ProtocolError
 
 @dataclass
 class Subscription:
-    """`updated` is the time of the last update. `problem` says why the server refused it."""
+    """The wish to hear of one resource.
+
+    Attributes:
+        updated: The time of the last update.
+        problem: Why the server refused.
+        client: The last client on which the server agreed.
+    """
 
     updates: int = 0
     updated: float | None = None
     problem: str | None = None
-    is_active: bool = False
+    client: Client | None = None
 
 
 class Subscriptions:
@@ -41,9 +47,9 @@ class Subscriptions:
         try:
             if client:
                 await client.subscribe(uri)
-                subscription.is_active = True
+                subscription.client = client
         except (ProtocolError, TransportError) as error:
-            subscription.problem, subscription.is_active = str(error), False
+            subscription.problem = str(error)
         self.changed.emit()
 
     async def remove(self, uri: str) -> None:

@@ -83,7 +83,8 @@ def _application(build: Callable[[Request], None], access: Access) -> FastAPI:
         ui.add_head_html('<base href="/">')
         for file in sorted(_STATIC.glob("*.css"), key=lambda one: (one.stem != "base", one)):
             ui.add_head_html(f'<link rel="stylesheet" href="{access.prefix}/static/{file.name}">')
-        ui.add_head_html(f'<script defer src="{access.prefix}/static/page.js"></script>')
+        for name in ("page.js", "call.js"):
+            ui.add_head_html(f'<script defer src="{access.prefix}/static/{name}"></script>')
         build(request)
 
     app.state.access = access

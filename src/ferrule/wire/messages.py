@@ -173,12 +173,13 @@ def decode(data: bytes, nesting: int) -> Any:
             PARSE_ERROR, f"Not valid JSON ({error}). Send one whole JSON-RPC message in UTF-8."
         ) from None
     # Few brackets cannot nest deeply, so most messages skip the walk.
-    if data.count(b"{") + data.count(b"[") > nesting and _deeper_than(value, nesting):
+    if data.count(b"{") + data.count(b"[") > nesting and deeper_than(value, nesting):
         raise _too_deep(nesting)
     return value
 
 
-def _deeper_than(value: Any, nesting: int) -> bool:
+def deeper_than(value: Any, nesting: int) -> bool:
+    """Whether a decoded value has more than this many levels of objects and arrays."""
     level = [value] if type(value) in (dict, list) else []
     for _ in range(nesting):
         level = [

@@ -36,7 +36,15 @@ TEXTS = {
     "The whole value as JSON": "完整的 JSON 值",
     "There is nothing to fill in.": "无需填写。",
     "This does not fit the schema. You can still send it.": "不符合 schema，但仍可发送。",
-    "A field holds at most {count} characters.": "每个字段最多 {count} 个字符。",
+    "A field holds at most about 1 MB. The last edit was undone.": (
+        "每个字段最多约 1 MB，刚才的修改已撤销。"
+    ),
+    "A number has too many digits. Write {nearest}, or send it as a string.": (
+        "数字的位数过多。请改为 {nearest}，或以字符串发送。"
+    ),
+    "Show what is inside": "展开内容",
+    "As a task": "作为任务运行",
+    "Also in progress:": "仍在运行：",
     "not sent": "不发送",
     "Not sent": "不发送",
     "Not sent. Click to fill in.": "不发送。点击填写。",
@@ -80,4 +88,18 @@ TEXTS = {
     "Your reply": "你的回复",
     "Type the reply that a model would give.": "请代替模型输入回复。",
     "Send reply": "发送回复",
+    "Open the page": "打开页面",
+    "When you are done there, run the call again.": "在该页面完成操作后，请重新运行。",
+    "Roots": "根目录",
+    "The server asks for your roots": "服务器请求根目录",
+    "Roots tell the server which folders it should work in.": "根目录指明服务器应在哪里工作。",
+    "One folder on each line, as a path or a file:// URI.": "每行一个路径或 file:// URI。",
+    "{line} is left out. A root is a path or a file:// URI.": (
+        "已忽略 {line}。根目录必须是路径或 file:// URI。"
+    ),
+    "Some servers ask for roots only once. Reconnect to make them ask again.": (
+        "有些服务器只请求一次根目录，重新连接后才会再次请求。"
+    ),
+    "Send roots": "发送根目录",
+    "Send none": "不提供",
 }

@@ -1,5 +1,6 @@
 """A form's state: a tree of fields that can hold any JSON value, and gives it back unchanged."""
 
+import dataclasses
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -23,12 +24,14 @@ class Unreadable:
         kind: "number" or "json" for a text, or "key" for an object that has a key twice.
         detail: The parser's message, or the key.
         pairs: For "key", all members of the object.
+        nearest: For a number with too many digits, the one that can be sent.
     """
 
     kind: str
     text: str = ""
     detail: str = ""
     pairs: tuple[tuple[str, Any], ...] = ()
+    nearest: float | None = None
 
 
 class Field:
@@ -163,7 +166,7 @@ class Input:
         kind = self.shape.kind
         if kind == "object":
             self._load_pairs(value.pairs if isinstance(value, Unreadable) else value.items())
-        elif isinstance(value, Unreadable):
+        elif isinstance(value, Unreadable) and not value.pairs:
             self.text = value.text
         elif kind == "array":
             self.items = []
@@ -219,6 +222,8 @@ def read_json(text: str) -> Any:
     """The value of a text, or else an `Unreadable`."""
     try:
         return json_text.parse(text)
+    except json_text.Inexact as error:
+        return Unreadable("json", text, str(error), nearest=error.nearest)
     except ValueError as error:
         return Unreadable("json", text, str(error))
 
@@ -239,6 +244,8 @@ def unreadable_parts(value: Any, path: Path = ()) -> list[tuple[Path, Unreadable
 
 def _read_number(text: str) -> Any:
     value = read_json(text)
+    if isinstance(value, Unreadable):
+        return dataclasses.replace(value, kind="number")
     return value if type(value) in (int, float) else Unreadable("number", text)
 
 

@@ -1,5 +1,6 @@
 """The form that calls one item, and its latest run."""
 
+import functools
 import time
 from typing import Any
 
@@ -13,10 +14,8 @@ from ferrule.inspector.run import Run
 from ferrule.inspector.session import Session
 from ferrule.inspector.views.call_run import run_view
 from ferrule.inspector.views.copy_menu import copy_menu
-from ferrule.inspector.views.forms.controls import on_submit
 from ferrule.inspector.views.forms.form import FormView
-from ferrule.inspector.views.forms.notes import shortened
-from ferrule.inspector.views.widgets import badge, box, button, follow, text, with_props
+from ferrule.inspector.views.widgets import badge, box, button, follow, shortened, text, with_props
 from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
@@ -34,7 +33,8 @@ class _CallPanel:
         self._form: FormView | None = None
         self._subscribe: ui.button | None = None
         self._shown_run: Run | None = None
-        with box("f-call") as panel:
+        self._other_runs: list[Run] = []
+        with box("f-call"):
             if kind != "resource":
                 heading = t("Variables") if kind == "template" else t("Arguments")
                 suggest = None if kind == "tool" else self._suggest
@@ -42,21 +42,24 @@ class _CallPanel:
             self._uri = text("", "f-mono f-prose f-call-uri", "div")
             self._draw_actions()
             self._note = box("f-row f-call-note").props("role=status")
+            self._others = box("f-row f-wrap f-call-note f-call-others")
             self._run_box = box()
             self._update()
             for event in (session.changed, session.drafts.changed, session.subscriptions.changed):
                 follow(event, self._update)
-        on_submit(panel, self._run)
+            follow(session.runs.changed, self._show_other_runs)
 
     def _draw_actions(self) -> None:
         label = {"tool": t("Run"), "prompt": t("Get prompt")}.get(self._kind, t("Read"))
         with box("f-row"):
             run = button(label, self._run, icon="play_arrow", primary=True)
             with_props(run, aria_keyshortcuts="Control+Enter", data_action="run")
+            text("Ctrl+Enter", tag="kbd")
             if self._kind in ("resource", "template"):
                 self._subscribe = button(t("Subscribe"), self._toggle_subscription)
             copy_menu(self._session, drafts.METHODS[self._kind], self._submit)
-            text("Ctrl+Enter", tag="kbd")
+            if self._task_support() == "optional":
+                ui.checkbox(t("As a task")).bind_value(self._draft, "as_task")
 
     def _update(self) -> None:
         uri = (self._params() or {}).get("uri")
@@ -69,6 +72,33 @@ class _CallPanel:
             self._shown_run = run
             with self._run_box.clear():
                 run_view(self._session, run)
+        self._show_other_runs()
+
+    def _show_other_runs(self) -> None:
+        """Running again leaves the earlier run going, so it must stay within reach."""
+        others = [
+            run
+            for run in self._session.runs
+            if run.is_running and run is not self._shown_run and self._is_own(run)
+        ]
+        if others == self._other_runs:
+            return
+        self._other_runs = others
+        with self._others.clear():
+            if others:
+                text(t("Also in progress:"), "f-muted")
+            for run in others:
+                label = t("Run #{number}", number=run.number)
+                button(label, functools.partial(self._show, run)).props("flat").classes("f-accent")
+
+    def _is_own(self, run: Run) -> bool:
+        is_alike = run.method == drafts.METHODS[self._kind]
+        return is_alike and drafts.value_in(self._kind, self._item, run.params) is not None
+
+    def _show(self, run: Run) -> None:
+        self._draft.run_number = run.number
+        self._session.drafts.changed.emit()
+        self._update()
 
     def _params(self) -> Json | None:
         """The request that the form makes now, if it makes one."""
@@ -94,19 +124,18 @@ class _CallPanel:
         params = self._submit()
         if params is None:
             return
-        self._draft.run_number = self._session.runs.start(drafts.METHODS[self._kind], params).number
-        self._session.drafts.changed.emit()
-        self._update()
+        self._show(self._session.runs.start(drafts.METHODS[self._kind], params))
 
     def _needs_task(self) -> bool:
-        """In 2025-11-25 it is the client that asks for a task."""
-        client = self._session.client
-        return (
-            client is not None
-            and client.revision in revisions.LEGACY
-            and _at(self._item, "execution", "taskSupport") in ("required", "optional")
-            and self._capability("tasks", "requests", "tools", "call") is not None
-        )
+        support = self._task_support()
+        return bool(support == "required" or (support == "optional" and self._draft.as_task))
+
+    def _task_support(self) -> Any:
+        """In 2025-11-25 it is the client that asks for a task. Later the server decides."""
+        is_legacy = _at(self._session.info, "revision") in revisions.LEGACY
+        if is_legacy and self._capability("tasks", "requests", "tools", "call") is not None:
+            return _at(self._item, "execution", "taskSupport")
+        return None
 
     def _capability(self, *path: str) -> Any:
         return _at(self._session.info, "capabilities", *path)
@@ -141,7 +170,7 @@ class _CallPanel:
                 at = time.strftime("%H:%M:%S", time.localtime(subscription.updated))
                 badge(t("Updates: {count}", count=subscription.updates), "accent")
                 text(t("The last came at {time}. Read it to see the change.", time=at), "f-muted")
-            elif subscription.is_active:
+            elif subscription.client and subscription.client is self._session.client:
                 text(t("Subscribed. No update has come yet."), "f-muted")
 
     async def _toggle_subscription(self) -> None:

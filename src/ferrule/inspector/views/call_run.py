@@ -1,14 +1,14 @@
 """One run: its state, progress, task and logs, and then its result."""
 
-import itertools
-from collections.abc import Sequence
-
 from nicegui import ui
 
 from ferrule.inspector.language import t
-from ferrule.inspector.run import MOST_LOGS, Log, Progress, Run
+from ferrule.inspector.questions import pages_to_open
+from ferrule.inspector.run import Progress, Run
 from ferrule.inspector.session import Session
 from ferrule.inspector.views.app import app_view
+from ferrule.inspector.views.logs import LogsView
+from ferrule.inspector.views.questions import page_link, page_request
 from ferrule.inspector.views.result import result_view
 from ferrule.inspector.views.save_button import save_button
 from ferrule.inspector.views.widgets import (
@@ -22,7 +22,6 @@ from ferrule.inspector.views.widgets import (
     with_props,
 )
 
-_LOG_TONES = {"debug": "muted", "info": "accent", "notice": "accent", "warning": "warn"}
 _TASK_TONES: dict[str, Tone] = {"completed": "ok", "failed": "error", "input_required": "warn"}
 
 
@@ -56,14 +55,10 @@ class _RunView:
     def __init__(self, session: Session, run: Run, section: ui.element) -> None:
         self._session, self._run, self._section = session, run, section
         self._shown: dict[str, object] = {}
-        self._log_count = 0
         self._head = box("f-row f-run-head").props("role=status")
         self._task = box("f-row f-call-note f-run-task")
         self._progress = box("f-row f-call-note f-run-progress")
-        with box("f-logs", "details").props("open") as self._logs:
-            self._log_title = text("", tag="summary")
-            with box("f-code f-log-scroll").props("tabindex=0"):
-                self._log_rows = box()
+        self._logs = LogsView(run.logs)
         with box("f-run-outcome"):
             app_view(session, run)
             self._result = box("f-column")
@@ -82,12 +77,13 @@ class _RunView:
             with self._progress.clear():
                 if run.progress and run.status != "ok":
                     _draw_progress(run.progress)
-        self._add_logs(run.logs)
+        self._logs.update()
         if self._is_new("status", run.status):
             self._section.props["data-status"] = run.status
             if not run.is_running:
                 with self._result:
-                    self._draw_result()
+                    _draw_pages(run)
+                    result_view(self._session, run)
 
     def _is_new(self, part: str, state: object) -> bool:
         is_new = part not in self._shown or self._shown[part] != state
@@ -117,28 +113,6 @@ class _RunView:
         badge(status, _TASK_TONES.get(status, "muted"))
         text(self._run.task_message or "", "f-muted f-prose")
 
-    def _add_logs(self, logs: Sequence[Log]) -> None:
-        count = self._run.log_count
-        self._logs.set_visibility(count > 0)
-        if count == self._log_count:
-            return
-        new = min(count - self._log_count, len(logs))
-        self._log_count = count
-        with self._log_rows:
-            for log in itertools.islice(logs, len(logs) - new, None):
-                _draw_log(log)
-        for row in list(self._log_rows)[:-MOST_LOGS]:
-            row.delete()
-        if count > MOST_LOGS:
-            self._log_title.text = t(
-                "Logs: the last {shown} of {count}", shown=MOST_LOGS, count=count
-            )
-        else:
-            self._log_title.text = t("Logs: {count}", count=count)
-
-    def _draw_result(self) -> None:
-        result_view(self._session, self._run)
-
 
 def _draw_progress(progress: Progress) -> None:
     done, total = progress.done, progress.total
@@ -156,9 +130,11 @@ def _number(value: float) -> str:
     return str(round(value, 3)).removesuffix(".0")[:30]
 
 
-def _draw_log(log: Log) -> None:
-    with box("f-log"):
-        text(log.level, f"f-{_LOG_TONES.get(log.level, 'error')}")
-        if log.logger:
-            text(log.logger, "f-muted")
-        text(log.text, "f-prose")
+def _draw_pages(run: Run) -> None:
+    for params in pages_to_open(run.error):
+        with box("f-column f-card f-run-page"):
+            url = page_request(params)
+            if url:
+                with box("f-row"):
+                    page_link(t("Open the page"), url)
+                    text(t("When you are done there, run the call again."), "f-muted")

@@ -8,7 +8,9 @@ from ferrule.inspector.session import Session
 from ferrule.inspector.views import findings
 from ferrule.inspector.views.connection import diagnosis_view
 from ferrule.inspector.views.json_tree import json_tree
-from ferrule.inspector.views.widgets import badge, box, disclosure, section, shortened, text
+from ferrule.inspector.views.logs import LogsView
+from ferrule.inspector.views.roots import roots_editor
+from ferrule.inspector.views.widgets import badge, box, disclosure, follow, section, shortened, text
 
 _LONGEST_NAME = 200
 _LONGEST_TEXT = 20_000
@@ -42,6 +44,11 @@ def server_view(session: Session, info: Item) -> None:
         if session.catalog.counts["tool"] > _COSTLIEST:
             with section(t("Tools that cost the most tokens")):
                 _costliest(session)
+        with section(t("Roots")):
+            roots_editor(session.runs.roots)
+            hint = t("Some servers ask for roots only once. Reconnect to make them ask again.")
+            text(hint, "f-muted")
+        follow(session.runs.changed, LogsView(session.runs.other_logs).update, seconds=0.2)
         disclosure(t("Raw server information"), lambda: json_tree(dict(info)))
 
 

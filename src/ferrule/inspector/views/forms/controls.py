@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 from nicegui import ui
 from nicegui.elements.mixins.text_element import TextElement
@@ -11,11 +10,13 @@ from nicegui.events import GenericEventArguments
 from ferrule.inspector.language import t
 from ferrule.inspector.views.widgets import box, text, with_props
 
-LONGEST_TEXT = 2_000_000
+_MOST_BYTES = 990_000
 
-# A longer text could break the page's socket. The box goes back to the text that it had.
+# The page's socket takes messages of up to 1 MB, and NiceGUI encodes an argument twice.
+# After a longer text, the box goes back to the text that it had.
 _SEND_TEXT = f"""({{target}}) => {{
-    if (target.value.length <= {LONGEST_TEXT}) return emit(target.value);
+    const size = new Blob([JSON.stringify(JSON.stringify(target.value))]).size;
+    if (size <= {_MOST_BYTES}) return emit(target.value);
     target.value = target.defaultValue;
     emit(false);
 }}"""
@@ -31,7 +32,7 @@ def text_box(content: str, label: str, on_change: Callable[[str], object]) -> Te
 
     def on_input(event: GenericEventArguments) -> None:
         if not isinstance(event.args, str):
-            ui.notify(t("A field holds at most {count} characters.", count=f"{LONGEST_TEXT:,}"))
+            ui.notify(t("A field holds at most about 1 MB. The last edit was undone."))
             return
         element.text = event.args
         element.props["rows"] = _rows(event.args)
@@ -79,12 +80,6 @@ def focus_in(element: ui.element) -> None:
     """Move the focus to an element's first control, once that is on the page."""
     control = f"getHtmlElement({element.id})?.querySelector('textarea, select, button')"
     ui.run_javascript(f"setTimeout(() => {control}?.focus())")
-
-
-def on_submit(element: ui.element, submit: Callable[[], Any]) -> None:
-    """Call `submit` at Ctrl+Enter or Command+Enter anywhere in the element."""
-    element.on("keydown.ctrl.enter.prevent", submit, [])
-    element.on("keydown.meta.enter.prevent", submit, [])
 
 
 def _rows(content: str) -> int:

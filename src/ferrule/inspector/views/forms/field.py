@@ -12,22 +12,32 @@ from ferrule.inspector.forms.fields import Field, Input, Member, Path
 from ferrule.inspector.language import t
 from ferrule.inspector.views.forms import notes
 from ferrule.inspector.views.forms.controls import Options, focus_in, set_text, text_box
-from ferrule.inspector.views.forms.notes import path_name, shortened
-from ferrule.inspector.views.widgets import box, button, icon_button, text, with_props
+from ferrule.inspector.views.forms.notes import path_name
+from ferrule.inspector.views.widgets import box, button, icon_button, shortened, text, with_props
 
 # Given an argument's name and its text so far, returns suggestions.
 Suggest = Callable[[str, str], Awaitable[list[str]]]
 
 _PAUSE_SECONDS = 0.15
 _MOST_SUGGESTIONS = 20
+_MOST_FIELDS = 200
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hooks:
-    """What all fields of one form share."""
+    """What all fields of one form share.
+
+    `room` is how many more fields may be drawn until the user acts again. Past that, an object or
+    an array stays closed, so that a large value cannot freeze the page.
+    """
 
     edited: Callable[[], None]
     suggest: Suggest | None = None
+    room: int = _MOST_FIELDS
+
+    def make_room(self) -> None:
+        """The user has acted."""
+        self.room = _MOST_FIELDS
 
 
 class FieldView:
@@ -80,7 +90,9 @@ class FieldView:
                 with_props(key_box, placeholder=t("key"))
                 return None
             step = self._path[-1] if self._path else "$"
-            label = text(f"[{step}]" if isinstance(step, int) else shortened(step), tag="label")
+            label = text(
+                f"[{step}]" if isinstance(step, int) else shortened(step, 200), tag="label"
+            )
             if self._is_required:
                 with_props(text("*", "f-error"), title=t("Required"))
             return label
@@ -102,12 +114,24 @@ class FieldView:
             self._label.props["for"] = control.html_id
         if shape.kind in ("object", "array") and field.selected is not None:
             with self._parts:
-                PartsView(field.input, self._path, self._hooks)
+                self._draw_parts()
+
+    def _draw_parts(self) -> None:
+        if self._hooks.room > 0:
+            PartsView(self._field.input, self._path, self._hooks)
+            return
+        with box("f-field-actions"):
+            button(t("Show what is inside"), self._unfold, icon="unfold_more").props("flat")
+
+    def _unfold(self) -> None:
+        with self.element:  # The button's own place is about to go.
+            self._hooks.make_room()
+            self._draw()
+            focus_in(self._parts)
 
     def _draw_notes(self) -> None:
-        self._suggestions = with_props(
-            box("f-suggestions"), role="group", aria_label=t("Suggestions")
-        )
+        self._suggestions = box("f-suggestions")
+        with_props(self._suggestions, role="group", aria_label=t("Suggestions"))
         if not self._field.may_be_absent:
             return  # The same words under each item would be noise.
         about = notes.description(self._field, str(self._path[-1]))
@@ -118,7 +142,7 @@ class FieldView:
     def _draw_choices(self) -> ui.element:
         field = self._field
         labels: dict[int | None, str] = {None: t("Not sent")} if field.may_be_absent else {}
-        labels.update(enumerate(shortened(label) for _, label in field.input.shape.choices))
+        labels.update(enumerate(shortened(label, 200) for _, label in field.input.shape.choices))
         selected = None if field.selected is None else field.input.choice
         element: ui.element = Options(labels, selected, self._name, self._pick).element
         return element.props("aria-required=true" if self._is_required else "")
@@ -172,6 +196,7 @@ class FieldView:
 
     def _choose(self, index: int | None) -> None:
         self._field.choose(index)
+        self._hooks.make_room()
         self._draw()
         self._hooks.edited()
 
@@ -210,6 +235,7 @@ class PartsView:
     def __init__(self, entered: Input, path: Path, hooks: Hooks) -> None:
         self._input, self._path, self._hooks = entered, path, hooks
         required = entered.shape.required
+        hooks.room -= len(entered.properties) + len(entered.items) + len(entered.members)
         for name, field in entered.properties.items():
             FieldView(field, (*path, name), hooks, is_required=name in required)
         self._rows = box("f-field-rows")
@@ -240,6 +266,7 @@ class PartsView:
         entered = self._input
         field = entered.add_item() if entered.shape.kind == "array" else entered.add_member()
         field.input.prefill()
+        self._hooks.make_room()
         row = self._draw_row(len(entered.items or entered.members) - 1)
         focus_in(row.entry)
         self._hooks.edited()
@@ -247,6 +274,7 @@ class PartsView:
     def _remove(self, index: int) -> None:
         with self._actions:  # The button's own place is about to go.
             del (self._input.items or self._input.members)[index]
+            self._hooks.make_room()
             self._draw_rows()
             focus_in(self._actions)
             self._hooks.edited()

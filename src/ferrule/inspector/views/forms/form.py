@@ -53,6 +53,7 @@ class FormView:
         with_props(self._fields_button, aria_pressed=form.raw is None)
         with_props(self._raw_button, aria_pressed=form.raw is not None)
         root = form.root.input
+        self._hooks.make_room()
         with self._body.clear():
             if form.raw is not None:
                 text_box(form.raw, t("The whole value as JSON"), self._type).classes("f-raw")

@@ -6,17 +6,12 @@ from ferrule.inspector.forms import json_text
 from ferrule.inspector.forms.fields import Field, Path, Unreadable
 from ferrule.inspector.forms.shapes import Shape
 from ferrule.inspector.language import t
+from ferrule.inspector.views.widgets import shortened
 
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 # These are shown under the names that the schema's author knows them by.
 _KEYWORDS = """format contentEncoding contentMediaType multipleOf minLength maxLength pattern
     minItems maxItems uniqueItems minProperties maxProperties deprecated default examples""".split()
-
-
-def shortened(content: object, limit: int = 200) -> str:
-    """A server's text, of a bounded length."""
-    whole = content if isinstance(content, str) else json_text.write(content, indent=None)
-    return whole if len(whole) <= limit else whole[:limit] + "…"
 
 
 def shape_name(shape: Shape) -> str:
@@ -44,7 +39,7 @@ def limits(field: Field) -> str:
 
 def description(field: Field, name: str) -> str:
     """A field's description, after its title if that says more than the name."""
-    title = shortened(field.schema.get("title") or "")
+    title = shortened(field.schema.get("title") or "", 200)
     if title.lower().replace(" ", "") == name.lower().replace("_", "").replace("-", ""):
         title = ""
     parts = [title, shortened(field.schema.get("description") or "", 2000)]
@@ -54,11 +49,16 @@ def description(field: Field, name: str) -> str:
 def path_name(path: Path) -> str:
     """Such as `lines[0].sku`."""
     steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in path]
-    return shortened("".join(steps).removeprefix("."))
+    return shortened("".join(steps).removeprefix("."), 200)
 
 
 def complaint(part: Unreadable) -> str:
     """Why some input gives no value."""
+    if part.nearest is not None:
+        return t(
+            "A number has too many digits. Write {nearest}, or send it as a string.",
+            nearest=repr(part.nearest),
+        )
     if part.kind == "number":
         return t("Type a number, such as 42 or 0.5. To send another type, choose JSON.")
     if part.kind == "key":
