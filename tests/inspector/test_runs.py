@@ -12,7 +12,7 @@ from ferrule.inspector.roots import Roots
 from ferrule.inspector.runs import Runs
 
 from support.browser import everything
-from support.processes import PATIENCE, SERVERS
+from support.processes import PATIENCE, SERVERS, configured
 
 both_eras = pytest.mark.parametrize("revision", ["2026-07-28", "2025-11-25"])
 
@@ -82,8 +82,8 @@ async def test_questions(revision, tmp_path):
 
 
 @both_eras
-async def test_tasks(revision):
-    async with runs_on(SERVERS / "tried.py", revision) as runs:
+async def test_tasks(revision, tmp_path):
+    async with runs_on(configured(tmp_path, "tasks.wait = 0", "tried.py"), revision) as runs:
         run = call(runs, "job")
         await until(runs, lambda: run.task_id and run.progress)
         assert (run.task_status, run.progress.message) == ("working", "packing")

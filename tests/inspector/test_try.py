@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import everything
-from support.processes import SERVERS
+from support.processes import SERVERS, configured
 
 pytestmark = pytest.mark.slow
 
@@ -147,7 +147,7 @@ def test_a_form_sends_what_was_typed_and_keeps_it(inspect):
 
 @pytest.mark.parametrize("revision", ["2026-07-28", "2025-11-25"])
 def test_a_call_is_followed_answered_and_cancelled(inspect, revision, tmp_path):
-    inspector = inspect(TRIED, "--revision", revision)
+    inspector = inspect(configured(tmp_path, "tasks.wait = 0", TRIED), "--revision", revision)
     page = inspector.page
     inspector.select("wait")
     run = start(page)

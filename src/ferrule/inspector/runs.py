@@ -112,7 +112,7 @@ class Runs:
     async def on_roots(self) -> list[str]:
         """Ask the user during a run. Many servers also ask as they start, with nobody watching."""
         causes = self._causes()
-        if causes and not await self._ask(Question("roots", {}, causes)):
+        if causes and not await self._ask_user(Question("roots", {}, causes)):
             return []
         return self.roots.uris()
 

@@ -11,6 +11,7 @@ from ferrule.inspector.views.logs import LogsView
 from ferrule.inspector.views.questions import page_link, page_request
 from ferrule.inspector.views.result import result_view
 from ferrule.inspector.views.save_button import save_button
+from ferrule.inspector.views.traffic.words import duration_text
 from ferrule.inspector.views.widgets import (
     Tone,
     badge,
@@ -44,11 +45,6 @@ def status_badge(run: Run) -> None:
         "cancelled": (t("Cancelled"), "muted"),
     }
     badge(*looks[run.status])
-
-
-def duration(seconds: float) -> str:
-    """Such as `12 ms` or `3.4 s`."""
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
 class _RunView:
@@ -99,7 +95,7 @@ class _RunView:
             button(t("Cancel the task") if run.task_id else t("Cancel"), run.cancel, icon="stop")
             return
         status_badge(run)
-        text(duration(run.seconds or 0), "f-muted")
+        text(duration_text((run.seconds or 0) * 1000), "f-muted")
         box("f-grow")
         save_button(self._session.saved, run)
 

@@ -90,9 +90,7 @@ class FieldView:
                 with_props(key_box, placeholder=t("key"))
                 return None
             step = self._path[-1] if self._path else "$"
-            label = text(
-                f"[{step}]" if isinstance(step, int) else shortened(step, 200), tag="label"
-            )
+            label = text(path_name((step,)), tag="label")
             if self._is_required:
                 with_props(text("*", "f-error"), title=t("Required"))
             return label

@@ -10,7 +10,7 @@ from ferrule.core import redaction
 from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
 from ferrule.inspector.saved import SavedCalls
-from ferrule.inspector.views.call_run import duration
+from ferrule.inspector.views.traffic.words import duration_text
 from ferrule.inspector.views.widgets import shortened, with_props
 from ferrule.replay.file import SavedCall
 from ferrule.wire import messages
@@ -62,10 +62,11 @@ def run_row(run: Run, earlier: Json | None = None) -> Json:
     """The row of a run. Its `earlier` row saves going through large arguments again."""
     started = time.strftime("%H:%M:%S", time.localtime(run.started))
     sent = earlier["summary"] if earlier else summary(run.params.get("arguments"))
+    note = started if run.seconds is None else f"{duration_text(run.seconds * 1000)} · {started}"
     return {
         "id": run.number,
         "title": f"#{run.number} {shortened(run.name, _LENGTH)}",
-        "note": started if run.seconds is None else f"{duration(run.seconds)} · {started}",
+        "note": note,
         "summary": sent or run.method,
         "mark": run.status,
     }
