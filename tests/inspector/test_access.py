@@ -35,7 +35,8 @@ async def opens_socket(url, headers):
 def test_it_listens_on_loopback_only(process):
     sockets = psutil.Process(process.popen.pid).net_connections()
     listening = [tuple(one.laddr) for one in sockets if one.status == psutil.CONN_LISTEN]
-    assert listening == [("127.0.0.1", process.port)]
+    assert ("127.0.0.1", process.port) in listening
+    assert [host for host, _ in listening] == ["127.0.0.1"] * 2  # The other holds Apps' frames.
 
 
 def test_the_page_and_each_of_its_files_need_the_secret(process):
@@ -98,6 +99,7 @@ def test_each_response_keeps_the_page_to_itself(process, path):
     headers = Reply("GET", process.link + path).headers
     policy = dict(part.split(" ", 1) for part in headers["Content-Security-Policy"].split("; "))
     assert policy["default-src"] == policy["frame-ancestors"] == policy["form-action"] == "'none'"
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d+", policy.pop("frame-src"))
     assert not re.search(r"\*|http|ws", " ".join(policy.values()))
     assert headers["Referrer-Policy"] == "no-referrer"
     assert headers["X-Content-Type-Options"] == "nosniff"

@@ -4,7 +4,7 @@ import asyncio
 import os
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, WithJsonSchema
 
 from ferrule import Context, Declined, Server
 
@@ -28,7 +28,7 @@ def order(
     ctx: Context,
     customer: Annotated[int, Field(description="The customer's number.")],
     lines: list[Line],
-    note: str | None = None,
+    note: Annotated[str | None, WithJsonSchema({"type": ["string", "null"]})] = None,
     shipping: Literal["post", "courier"] = "post",
     discount: float = 0,
     gift: bool = False,
