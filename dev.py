@@ -7,6 +7,7 @@ python dev.py bench [NAME ...]
 python dev.py search DATA_FOLDER [NAME ...]
 python dev.py stress [NAME ...]
 python dev.py fuzz [NAME ...]
+python dev.py screenshots [FOLDER]
 """
 
 import hashlib
@@ -131,6 +132,9 @@ def main():
         if job == "fuzz":
             environment(VENV, "atheris==3.0.0")
         become("python", "-m", f"benchmarks.{job}", *options)
+    elif job == "screenshots":
+        project("[dev]")
+        become("python", "tests/screenshots.py", *options)
     else:
         sys.exit(__doc__)
 
