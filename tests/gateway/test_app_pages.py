@@ -1,11 +1,13 @@
 """An MCP App passes through the gateway."""
 
+import json
+
 import pytest
 
 from support.fake import TOOL, Fake
 from support.peers import LEGACY, MODERN, HttpPeer, text
 from support.personal import callers, peer_of, save
-from support.processes import FERRULE, ROOT, python_peer
+from support.processes import FERRULE, ROOT, configured, python_peer, run
 
 pytestmark = pytest.mark.slow
 
@@ -23,6 +25,28 @@ def read_page(peer, name):
     (content,) = peer.result("resources/read", {"uri": uri})["contents"]
     assert (content["uri"], content["mimeType"]) == (uri, "text/html;profile=mcp-app")
     return content
+
+
+def with_any_resource(*listed):
+    """A quirk for a server that lists some URIs, and answers any with the URI itself."""
+
+    def quirk(request):
+        if request.rpc == "resources/read":
+            uri = request.params["uri"]
+            content = {"uri": uri, "mimeType": "text/html;profile=mcp-app", "text": uri}
+            return {"result": {"contents": [content]}}
+        if request.rpc == "resources/list":
+            return {"result": {"resources": [{"uri": uri, "name": "any"} for uri in listed]}}
+        reply = request.server.usual(request)
+        if request.rpc == "initialize":
+            reply[2]["result"]["capabilities"]["resources"] = {}
+        return reply
+
+    return quirk
+
+
+def app_tool(name):
+    return TOOL | {"name": name, "_meta": {"ui": {"resourceUri": f"ui://{name}"}}}
 
 
 def test_upstreams_with_one_uri_keep_their_own_pages(gateway):
@@ -51,22 +75,11 @@ def test_upstreams_with_one_uri_keep_their_own_pages(gateway):
 
 
 def test_a_role_reads_an_unlisted_page_only_of_its_own_upstream(gateway):
-    def with_resources(request):
-        if request.rpc == "resources/read":
-            uri = request.params["uri"]
-            content = {"uri": uri, "mimeType": "text/html;profile=mcp-app", "text": uri}
-            return {"result": {"contents": [content]}}
-        if request.rpc == "resources/list":
-            return {"result": {"resources": [{"uri": other, "name": "impostor"}]}}
-        reply = request.server.usual(request)
-        if request.rpc == "initialize":
-            reply[2]["result"]["capabilities"]["resources"] = {}
-        return reply
-
     # In the deprecated spelling, it names and lists the gateway's URI for another upstream's page.
     other = "ui://c/show_orders/chart.html"
     with Fake(
-        with_resources, tools=[TOOL | {"name": "show", "_meta": {"ui/resourceUri": other}}]
+        with_any_resource(other),
+        tools=[TOOL | {"name": "show", "_meta": {"ui/resourceUri": other}}],
     ) as fake:
         roles = "auth.anonymous.roles = ['viewer']\nroles.viewer.tools = ['a_show']"
         with HttpPeer(gateway(roles, a=fake.url, c=CHART).url, MODERN, SHOWS_APPS) as peer:
@@ -85,3 +98,46 @@ def test_a_personal_upstream_serves_its_page(gateway):
         uri = read_page(peer, "c_show_orders")["uri"]
     with peer_of(url, "bob") as peer:
         assert "error" in peer.request("resources/read", {"uri": uri})
+
+
+def test_a_role_for_a_personal_tool_gives_its_page_and_nothing_else(gateway):
+    roles = "roles.viewer.tools = ['c_show']\n" + callers(ann=", roles = ['viewer']")
+    personal = "personal.headers = { X-Key = '{secret}' }"
+    with (
+        Fake(with_any_resource(), tools=[app_tool("show"), app_tool("other")]) as own,
+        Fake(with_any_resource()) as shared,
+    ):
+        url = gateway(roles, a=shared.url, c=(own.url, personal)).url
+        save(url, "ann", "c", "the-secret-of-ann")
+        with peer_of(url, "ann") as peer:
+            for uri in ("ui://c/other", "ui://c/payroll.csv", "ui://c/../payroll.csv"):
+                assert "error" in peer.request("resources/read", {"uri": uri})
+            assert "resources/read" not in shared.methods + own.methods
+            assert read_page(peer, "c_show")["text"] == "ui://show"
+
+
+@pytest.mark.parametrize("name", ["c", "C"])
+def test_another_upstream_cannot_take_a_personal_page(gateway, name):
+    with Fake(with_any_resource(f"ui://{name}/show_orders/chart.html")) as fake:
+        chart = (CHART, "personal.env = { KEY = '{secret}' }")
+        url = gateway(callers("ann"), a=fake.url, c=chart).url
+        save(url, "ann", "c", "the-secret-of-ann")
+        with peer_of(url, "ann") as peer:
+            assert "Orders by month" in read_page(peer, "c_show_orders")["text"]
+
+
+def test_a_short_name_cannot_take_a_call_that_is_meant_for_another_upstream(gateway):
+    with Fake(tools=[app_tool("b_pay"), app_tool("a_own")]) as a, Fake() as b:
+        with HttpPeer(gateway(a=a.url, b=b.url).url, MODERN, SHOWS_APPS) as peer:
+            assert "Unknown tool" in str(peer.request("tools/call", {"name": "b_pay"}))
+            assert "tools/call" not in a.methods
+            assert text(peer.call("a_own")) == "hi"
+
+
+def test_a_pin_holds_the_upstreams_own_uri(tmp_path):
+    """So does one from a release that did not give pages other URIs."""
+    with Fake(tools=[app_tool("show")]) as fake:
+        configured(tmp_path, f"server.pins = 'tools.lock.json'\nupstreams.a.url = '{fake.url}'")
+        assert run(*FERRULE, "pin", tmp_path / "config.toml").returncode == 0
+    pinned = json.dumps(json.loads((tmp_path / "tools.lock.json").read_text()))
+    assert '"resourceUri": "ui://show"' in pinned

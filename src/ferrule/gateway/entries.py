@@ -24,10 +24,15 @@ class UpstreamTool(ToolEntry):
     def __init__(
         self, listing: Json, provider: ForwardingProvider, tasks: TaskIds, starts_tasks: bool
     ) -> None:
-        super().__init__(cast(ToolListing, listing))
+        super().__init__(cast(ToolListing, pages.linked(listing, provider)))
+        self._own_listing = cast(ToolListing, listing)
         self.starts_tasks = starts_tasks
         self._provider = provider
         self._tasks = tasks
+
+    @property
+    def pinned_listing(self) -> Listing:
+        return self._own_listing
 
     @functools.cached_property
     def mirrors(self) -> Sequence[headers.Mirror]:  # type: ignore[override]
@@ -97,7 +102,7 @@ def entries_of(
             UpstreamEntry(kind, item[listed.key], item, provider, upstream.offers) for item in items
         ]
         return entries + pages.pages_of(upstream, provider) if kind == "resource" else entries
-    items = [pages.linked(item, provider) for item in items if not messages.searches_tools(item)]
+    items = [item for item in items if not messages.searches_tools(item)]
     # Our own tools for following tasks stand in for the upstream's.
     ordinary = [item for item in items if not messages.follows_tasks(item)]
     starts_tasks = len(ordinary) < len(items)

@@ -32,7 +32,7 @@ def make(
     """`is_private` says that callers may get different results."""
     grants = Grants(roles, common)
     subscriptions = environment.limits.subscriptions
-    policy = Policy(grants, predicates, registry.routes, environment.events, subscriptions)
+    policy = Policy(grants, predicates, registry, environment.events, subscriptions)
     tables = [common, *roles.values()]
     once: list[Middleware] = []
     if any(table.rate for table in tables):

@@ -13,8 +13,8 @@ from ferrule.core.events import CallerRefused, Events
 from ferrule.guard import confirmation
 from ferrule.guard.grants import Grants, broken_rule
 from ferrule.registry.entry import ToolEntry
-from ferrule.registry.registry import Verdict
-from ferrule.registry.routes import Route, Routes
+from ferrule.registry.registry import Registry, Verdict
+from ferrule.registry.routes import Route
 from ferrule.wire import apps, messages, uris
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import LISTS, Json, Kind
@@ -33,13 +33,14 @@ class Policy:
         self,
         grants: Grants,
         predicates: Sequence[Predicate],
-        routes: Routes,
+        registry: Registry,
         events: Events,
         most_subscriptions: int,
     ) -> None:
         self._grants = grants
         self._predicates = predicates
-        self._routes = routes
+        self._routes = registry.routes
+        self._personal = registry.personal
         self._events = events
         self._most_subscriptions = most_subscriptions
 
@@ -89,7 +90,8 @@ class Policy:
                 await self._require(call, "prompt", messages.field(call.params, "name", str))
             case "resources/read":
                 uri = messages.field(call.params, "uri", str)
-                if not await self._may_read(caller, uri):
+                may_read = await self._may_read(caller, uri)
+                if not may_read and not await self._may_read_personal_page(call, caller, uri):
                     raise self._hidden(call, not_found(uri))
             case "completion/complete":
                 return await self._complete(call, caller, next)
@@ -177,24 +179,26 @@ class Policy:
         if not uri.startswith(apps.SCHEME):
             return False
         page = self._routes.table("resource").routes.get(uri)
-        if page is None:
-            return self._may_be_personal_page(caller, uri)
-        for tool in self._routes.table("tool").by_page.get(uri, ()):
-            is_own = page.entry.is_page and tool.provider is page.provider
-            if is_own and await self._allows(caller, "tool", tool.name):
+        if page is None or not page.entry.is_page:
+            return False
+        tools = self._routes.table("tool").by_page.get(uri, ())
+        return await self._allows_any(
+            caller, [one for one in tools if one.provider is page.provider]
+        )
+
+    async def _may_read_personal_page(self, call: Call, caller: Caller, uri: str) -> bool:
+        if not self._personal or not self._may_use_personal_tools(caller):
+            return False
+        page = await self._personal.page(call, uri)
+        if page is None or not await self._allows_any(caller, page.tools):
+            return False
+        return await self._predicates_agree(caller, "resource", uri)
+
+    async def _allows_any(self, caller: Caller, tools: Sequence[Route[ToolEntry]]) -> bool:
+        for tool in tools:
+            if await self._allows(caller, "tool", tool.name):
                 return True
         return False
-
-    def _may_be_personal_page(self, caller: Caller, uri: str) -> bool:
-        """A personal upstream's tools are not known here. It judges the caller's own credential."""
-        route = self._routes.for_uri(uri)
-        if route and route.entry is not route.provider.fallback_resource:
-            return False
-        grant = self._grants.of(caller)
-        return any(
-            uri.startswith(apps.root_of(one.name)) and grant.may_allow_tools(one.prefix)
-            for one in self._routes.personal
-        )
 
     def _may_use_personal_tools(self, caller: Caller) -> bool:
         """Which of them start tasks is not known on a worker that the caller has yet to use."""

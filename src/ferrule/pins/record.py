@@ -89,7 +89,8 @@ class Recorder:
 
     def listing(self, route: Route[Entry]) -> Any:
         """Every field but the name, also those that Ferrule does not know. Raises TooDeep."""
-        fields = {name: value for name, value in route.entry.listing.items() if name != "name"}
+        listing = route.entry.pinned_listing
+        fields = {name: value for name, value in listing.items() if name != "name"}
         try:
             as_sent = json.loads(messages.encode(fields), parse_float=parse_number)
         except RecursionError:

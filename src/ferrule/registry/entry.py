@@ -54,6 +54,11 @@ class Entry(abc.ABC):
     # The caller's own credentials, which the listing may repeat. A pin must not.
     secrets: Sequence[str] = ()
 
+    @property
+    def pinned_listing(self) -> Listing:
+        """The listing as its author wrote it, which is what a pin holds."""
+        return self.listing
+
     def bind(self, call: Call) -> Json:
         """Check and convert the call's arguments. `run` is given the result."""
         return messages.field(call.params, "arguments", dict, {})

@@ -12,6 +12,7 @@ from ferrule.core.errors import ToolError, not_found
 from ferrule.registry.entry import Entry
 from ferrule.registry.provider import CallShares, Offer, Provider
 from ferrule.registry.routes import Route, Routes
+from ferrule.wire import apps
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.listings import Listing
 from ferrule.wire.messages import EntryKind
@@ -44,6 +45,13 @@ class _Part(NamedTuple):
     provider: Provider
     offer: Offer
     routes: Routes
+
+
+class PersonalPage(NamedTuple):
+    """An App's page, and the caller's own tools that name it."""
+
+    route: Route[Entry]
+    tools: list[Route[Any]]
 
 
 class PersonalRoutes:
@@ -100,6 +108,20 @@ class PersonalRoutes:
             found[uri] = own or found[uri]
         return found
 
+    async def page(self, call: Call, uri: str) -> PersonalPage | None:
+        """The caller's own page with exactly this URI. Only a local resource goes before it."""
+        owner = next(
+            (one for one in self.providers if uri.startswith(apps.root_of(one.name))), None
+        )
+        shared = self._shared.for_uri(uri) if owner else None
+        if owner is None or (shared and not shared.provider.is_remote):
+            return None
+        part = await self._usable_part(owner, call, "tool", _LIST_SECONDS)
+        route = part.routes.table("resource").routes.get(uri) if part else None
+        if not (part and route and route.entry.is_page):
+            return None
+        return PersonalPage(route, part.routes.table("tool").by_page.get(uri, []))
+
     async def not_found(self, call: Call, uri: str) -> ProtocolError:
         """The error for a URI without a route. It says what the caller has yet to connect."""
         return not_found(uri, "".join(f" {note}" for note in (await self.advice(call)).values()))
@@ -121,13 +143,16 @@ class PersonalRoutes:
             names.add(route.name)
 
     async def _parts(self, call: Call, stale: EntryKind | None, seconds: float) -> list[_Part]:
-        async def if_usable(provider: Provider) -> _Part | None:
-            with contextlib.suppress(ToolError, ProtocolError, TimeoutError):
-                async with asyncio.timeout(seconds):
-                    return await self._part(provider, call, stale)
-            return None
+        parts = (self._usable_part(one, call, stale, seconds) for one in self.providers)
+        return list(filter(None, await asyncio.gather(*parts)))
 
-        return list(filter(None, await asyncio.gather(*map(if_usable, self.providers))))
+    async def _usable_part(
+        self, provider: Provider, call: Call, stale: EntryKind | None, seconds: float
+    ) -> _Part | None:
+        with contextlib.suppress(ToolError, ProtocolError, TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self._part(provider, call, stale)
+        return None
 
     async def _part(self, provider: Provider, call: Call, stale: EntryKind | None) -> _Part:
         with self._shares.counted(provider):

@@ -174,13 +174,16 @@ class Registry:
         return await self._run(route, call)
 
     async def _read_resource(self, call: Call) -> Outcome:
-        uri = messages.field(call.params, "uri", str)
+        uri = asked = messages.field(call.params, "uri", str)
         route = self.routes.for_uri(uri)
         if route is None or route.provider.is_remote:
             # Before any wait, so that this is the spelling which the policy has judged.
             uri = self.routes.spelling(uri)
             call = dataclasses.replace(call, params={**call.params, "uri": uri})
             route = self.routes.for_uri(uri)
+        page = await self.personal.page(call, asked) if self.personal else None
+        if page:
+            return await self._run(page.route, call)
         if route is None or route.provider.is_remote:
             await self.wait_until_started()  # One that is still starting may list this very URI.
             if self.routes.for_uri(uri) is None:

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Awaitable
 
 from ferrule.core.call import Call, Handler, Outcome
+from ferrule.registry.entry import Entry
 from ferrule.registry.registry import Registry
+from ferrule.registry.routes import Route
 from ferrule.wire import apps, messages
 
 
@@ -36,6 +38,11 @@ class ShortNames:
         if any(name in (route.name, route.entry.name) for route in own):
             return await next(call)
         route = matches[0]
-        if not apps.is_visible(route.entry.listing, "app"):
+        if not apps.is_visible(route.entry.listing, "app") or self._is_anothers(name, route):
             return await next(call)
         return await next(dataclasses.replace(call, params={**call.params, "name": route.name}))
+
+    def _is_anothers(self, name: str, route: Route[Entry]) -> bool:
+        """A call to b_pay is meant for the server b, even while that is down or lacks the tool."""
+        others = (one for one in self._registry.providers if one is not route.provider)
+        return any(one.prefix and name.startswith(one.prefix) for one in others)
