@@ -120,6 +120,13 @@ def test_a_target_is_relative_to_the_file(tmp_path, monkeypatch, typed, saved, d
         "docker run -e GITHUB_PAT=s3cr image",
         "prog --header 'X-Key: s3cr'",
         "prog postgres://me:s3cr@db/shop",
+        "prog '--header=Authorization: Bearer s3cr'",
+        "prog -H 'X-Signature: s3cr'",
+        "docker run --env=API_KEY=s3cr image",
+        "uvx --from git+https://s3cr@example.com/shop.git shop",
+        "prog --basic-auth s3cr",
+        "prog '--header=X-Signature: s3cr'",
+        "docker run --env=GITHUB_PAT=s3cr image",
     ],
 )
 def test_a_targets_secret_becomes_a_variable(tmp_path, typed):

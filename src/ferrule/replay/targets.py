@@ -11,11 +11,10 @@ from ferrule.client import resolver, targets
 from ferrule.core import redaction, scripts
 from ferrule.core.errors import SetupError
 from ferrule.replay import secrets
+from ferrule.replay.call_secrets import CallSecrets, Variable
 from ferrule.replay.file import SavedTarget, Word
 
 _SUFFIX = ".calls.json"
-# An environment variable, as `env` and `docker run -e` take it.
-_ASSIGNMENT = re.compile(r"[A-Z][A-Z0-9_]*=.")
 
 
 def record(text: str, server: str | None, found: targets.Resolved, file: Path) -> SavedTarget:
@@ -86,28 +85,17 @@ def _url(url: str, known: Collection[str]) -> Word:
 def _command(argv: list[str], known: Collection[str]) -> list[Word]:
     words: list[Word] = []
     taken: dict[str, str] = {}
-    for before, word in zip(["", *argv], argv, strict=False):
-        name, mark, _ = word.replace(":", "=").partition("=")
-        follows_option = before.startswith("-") and not word.startswith("--")
-        if follows_option and _names_a_secret(before):
-            words.append(secrets.variable(word, before, taken))
-        elif _ASSIGNMENT.match(word) or (mark and _names_a_secret(name)):
-            like = f"{word[: len(name) + 1]}{redaction.HIDDEN}"
-            words.append(secrets.variable(word, name, taken) | {"like": like})
-        elif secrets.hide(word, known) != word:
-            like = secrets.hide(word, known)
-            words.append(secrets.variable(word, "argument", taken) | {"like": like})
+    for word, pieces in zip(argv, CallSecrets(known).command(argv), strict=True):
+        hidden = [piece for piece in pieces if isinstance(piece, Variable)]
+        if hidden:
+            like = "".join(one if isinstance(one, str) else redaction.HIDDEN for one in pieces)
+            saved = secrets.variable(word, hidden[0].name.removeprefix("MCP_"), taken)
+            words.append(saved if like == redaction.HIDDEN else saved | {"like": like})
         elif os.path.isabs(word) and Path(word).is_relative_to(Path.cwd()):
             words.append(f"./{Path(word).relative_to(Path.cwd()).as_posix()}")
         else:
             words.append(word)
     return words
-
-
-def _names_a_secret(option: str) -> bool:
-    name = option.lstrip("-")
-    is_key = name.lower().endswith(("-key", "_key")) or name.lower() == "key"
-    return bool(re.fullmatch(r"[\w-]+", name)) and (is_key or redaction.is_secret_name(name))
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ferrule.client.auth.options import Auth, OAuth
 from ferrule.client.targets import Command, Remote
-from ferrule.inspector.snippets.variables import CallSecrets, Text, Variable
+from ferrule.replay.call_secrets import CallSecrets, Text, Variable
 from ferrule.replay.secrets import of_connection
 from ferrule.wire import headers
 from ferrule.wire.messages import Json

@@ -7,7 +7,7 @@ from typing import Any
 from ferrule.client.auth.options import ClientCredentials
 from ferrule.client.targets import Command
 from ferrule.inspector.snippets.call import Endpoint, RedactedCall, Snippet, is_plain, logs_in
-from ferrule.inspector.snippets.variables import Text
+from ferrule.replay.call_secrets import Text
 from ferrule.wire import headers
 from ferrule.wire.messages import Json
 

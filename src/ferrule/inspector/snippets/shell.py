@@ -4,7 +4,7 @@ import json
 import shlex
 from typing import Any
 
-from ferrule.inspector.snippets.variables import Text
+from ferrule.replay.call_secrets import Text
 
 
 def word(text: Text) -> str:

@@ -1,4 +1,4 @@
-"""What stands for each secret in a copied call. `replay.secrets` finds them in text.
+"""What stands for each secret in a command, a URL or a copied call.
 
 One in the target becomes an environment variable. One in the arguments becomes a placeholder,
 since a shell cannot put any text into JSON safely.
@@ -15,8 +15,8 @@ from ferrule.replay.secrets import hide
 
 _USER_INFO = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
 _HEADER_OPTIONS = ("-H", "--header")
-# An environment variable, as `env` and `docker run -e` take it.
-_ASSIGNMENT = re.compile(r"([A-Z][A-Z0-9_]*)=(.+)", re.DOTALL)
+# A header, or an environment variable as `env` and `docker run --env=` take it.
+_ASSIGNMENT = re.compile(r"(--header|(?:--env=)?[A-Z][A-Z0-9_]*)=(.+)", re.DOTALL)
 # Such as --token=x, API_KEY=x or "Authorization: x".
 _NAMED_VALUE = re.compile(r"([\w.-]{1,100})(=|: *(?!//))")
 
