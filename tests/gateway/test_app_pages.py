@@ -1,7 +1,5 @@
 """An MCP App passes through the gateway."""
 
-import json
-
 import pytest
 
 from support.fake import TOOL, Fake
@@ -77,10 +75,8 @@ def test_upstreams_with_one_uri_keep_their_own_pages(gateway):
 def test_a_role_reads_an_unlisted_page_only_of_its_own_upstream(gateway):
     # In the deprecated spelling, it names and lists the gateway's URI for another upstream's page.
     other = "ui://c/show_orders/chart.html"
-    with Fake(
-        with_any_resource(other),
-        tools=[TOOL | {"name": "show", "_meta": {"ui/resourceUri": other}}],
-    ) as fake:
+    tool = TOOL | {"name": "show", "_meta": {"ui/resourceUri": other}}
+    with Fake(with_any_resource(other), tools=[tool]) as fake:
         roles = "auth.anonymous.roles = ['viewer']\nroles.viewer.tools = ['a_show']"
         with HttpPeer(gateway(roles, a=fake.url, c=CHART).url, MODERN, SHOWS_APPS) as peer:
             assert read_page(peer, "a_show")["text"] == other
@@ -127,17 +123,21 @@ def test_another_upstream_cannot_take_a_personal_page(gateway, name):
 
 
 def test_a_short_name_cannot_take_a_call_that_is_meant_for_another_upstream(gateway):
-    with Fake(tools=[app_tool("b_pay"), app_tool("a_own")]) as a, Fake() as b:
-        with HttpPeer(gateway(a=a.url, b=b.url).url, MODERN, SHOWS_APPS) as peer:
-            assert "Unknown tool" in str(peer.request("tools/call", {"name": "b_pay"}))
-            assert "tools/call" not in a.methods
-            assert text(peer.call("a_own")) == "hi"
+    with (
+        Fake(tools=[app_tool("b_pay"), app_tool("a_own")]) as a,
+        Fake() as b,
+        HttpPeer(gateway(a=a.url, b=b.url).url, MODERN, SHOWS_APPS) as peer,
+    ):
+        assert "Unknown tool" in str(peer.request("tools/call", {"name": "b_pay"}))
+        assert "tools/call" not in a.methods
+        assert text(peer.call("a_own")) == "hi"
 
 
-def test_a_pin_holds_the_upstreams_own_uri(tmp_path):
+def test_a_pin_holds_the_upstreams_own_uri(gateway, tmp_path):
     """So does one from a release that did not give pages other URIs."""
     with Fake(tools=[app_tool("show")]) as fake:
         configured(tmp_path, f"server.pins = 'tools.lock.json'\nupstreams.a.url = '{fake.url}'")
         assert run(*FERRULE, "pin", tmp_path / "config.toml").returncode == 0
-    pinned = json.dumps(json.loads((tmp_path / "tools.lock.json").read_text()))
-    assert '"resourceUri": "ui://show"' in pinned
+        with HttpPeer(gateway("server.pins = 'tools.lock.json'", a=fake.url).url, MODERN) as peer:
+            assert tools_of(peer)["a_show"]["_meta"]["ui"]["resourceUri"] == "ui://a/show"
+    assert '"resourceUri": "ui://show"' in (tmp_path / "tools.lock.json").read_text()

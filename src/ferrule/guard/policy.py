@@ -182,9 +182,8 @@ class Policy:
         if page is None or not page.entry.is_page:
             return False
         tools = self._routes.table("tool").by_page.get(uri, ())
-        return await self._allows_any(
-            caller, [one for one in tools if one.provider is page.provider]
-        )
+        own = [tool for tool in tools if tool.provider is page.provider]
+        return await self._allows_any(caller, own)
 
     async def _may_read_personal_page(self, call: Call, caller: Caller, uri: str) -> bool:
         if not self._personal or not self._may_use_personal_tools(caller):

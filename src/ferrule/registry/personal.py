@@ -110,13 +110,11 @@ class PersonalRoutes:
 
     async def page(self, call: Call, uri: str) -> PersonalPage | None:
         """The caller's own page with exactly this URI. Only a local resource goes before it."""
-        owner = next(
-            (one for one in self.providers if uri.startswith(apps.root_of(one.name))), None
-        )
-        shared = self._shared.for_uri(uri) if owner else None
-        if owner is None or (shared and not shared.provider.is_remote):
+        owners = [one for one in self.providers if uri.startswith(apps.root_of(one.name))]
+        shared = self._shared.for_uri(uri) if owners else None
+        if not owners or (shared and not shared.provider.is_remote):
             return None
-        part = await self._usable_part(owner, call, "tool", _LIST_SECONDS)
+        part = await self._usable_part(owners[0], call, "tool", _LIST_SECONDS)
         route = part.routes.table("resource").routes.get(uri) if part else None
         if not (part and route and route.entry.is_page):
             return None
