@@ -168,6 +168,16 @@ def test_a_page_is_text_or_a_blob():
         assert Page.of(result).html == "<p>图"
 
 
+def test_a_page_without_settings_has_those_of_its_listing():
+    def asking_for(permission):
+        return {"_meta": {"ui": {"permissions": {permission: {}}}}}
+
+    content, listing = {"mimeType": MIME_TYPE, "text": "<p>"}, asking_for("camera")
+    assert Page.of({"contents": [content]}, listing).wishes() == ["camera"]
+    own = content | asking_for("microphone")
+    assert Page.of({"contents": [own]}, listing).wishes() == ["microphone"]
+
+
 @pytest.mark.parametrize(
     ("contents", "problem"),
     [

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import json
 import socket
 from urllib.parse import urljoin, urlsplit
 
@@ -10,6 +11,7 @@ import pytest
 
 from ferrule.client.resolver import resolve
 from ferrule.inspector.session import Session
+from ferrule.inspector.timeline.filter import Filter, Matches
 
 from support.fake import TOOL, Fake, error, on
 from support.peers import LEGACY, MODERN
@@ -146,3 +148,18 @@ async def test_a_list_that_fails_does_not_end_the_connection():
             session.reconnect()
             await until(session, lambda: session.tools == [TOOL])
             assert session.list_errors == {}
+
+
+async def test_an_export_lacks_the_secrets_that_a_server_repeats():
+    token = 'tok-"SECRET"-123'
+    said = f"Refused {token} at postgres://app:SECRET@db/shop"
+    with Fake(on("tools/call", error(-32603, said))) as fake:
+        async with started(fake.url, auth=token) as session:
+            await reaches(session, "connected")
+            await call(session, "hello")
+            matches = Matches(session.timeline, Filter())
+            await matches.update()
+            exported = b"".join([chunk async for chunk in matches.export()])
+    assert b"SECRET" not in exported
+    sent = [json.loads(line).get("message", {}) for line in exported.splitlines()]
+    assert sent[-1]["error"]["message"] == "Refused [redacted] at postgres://[redacted]@db/shop"

@@ -222,6 +222,16 @@ def test_words_that_look_like_options():
     assert (call.params["name"], call.params["arguments"]) == ("--help", params["arguments"])
 
 
+@pytest.mark.parametrize("text", ["123", "true", "[1]", '"quoted"', "007"])
+def test_text_stays_text_for_a_tool_that_only_the_inspector_sees(text):
+    """A tool that is only for Apps is not listed to `ferrule call`, which then has no schema."""
+    params = {"name": "unlisted", "arguments": {"text": text}}
+    with Fake() as fake:
+        execute(as_command, as_command(Endpoint(Remote(fake.url)), "tools/call", params, SCHEMA))
+    (call,) = [one for one in fake.requests if one.rpc == "tools/call"]
+    assert call.params["arguments"] == {"text": text}
+
+
 def test_curl_is_only_for_streamable_http():
     for target in (Command(["server"]), Remote(URL, sse=True)):
         with pytest.raises(Inexpressible):

@@ -28,6 +28,7 @@ from ferrule.inspector.runs import Runs
 from ferrule.inspector.saved import SavedCalls
 from ferrule.inspector.subscriptions import Subscriptions
 from ferrule.inspector.timeline.timeline import Timeline
+from ferrule.replay.secrets import of_connection
 from ferrule.replay.suite import Suite
 from ferrule.wire import apps, revisions
 from ferrule.wire.errors import ProtocolError
@@ -102,6 +103,7 @@ class Session:
         self.drafts = Drafts()
         self.subscriptions = Subscriptions(lambda: self.client)
         self.timeline = Timeline()
+        self.timeline.secrets = of_connection(target, auth)
         self.checkup = Checkup(self._new_doctor, self.changed.emit)
         self._outdated: set[str] = set()
         self._has_outdated = asyncio.Event()

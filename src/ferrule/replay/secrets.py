@@ -36,9 +36,14 @@ def of_connection(target: targets.Resolved, auth: object) -> set[str]:
 
 def hide(value: Any, known: Collection[str]) -> Any:
     """A copy of a reply without the secrets that are known, or that names and URLs give away."""
+    return hide_in_texts(redaction.value(value), known)
+
+
+def hide_in_texts(value: Any, known: Collection[str]) -> Any:
+    """A copy of a JSON value in which each text is as `hide_in_text` gives it."""
     lines = {line for secret in known for line in secret.splitlines()}
     longest_first = sorted(lines, key=lambda line: (-len(line), line))
-    return _hide_in_texts(redaction.value(value), longest_first)
+    return _hide_in_texts(value, longest_first)
 
 
 def hide_in_text(text: str, known: Collection[str]) -> str:

@@ -20,8 +20,11 @@ class Page:
     settings: Json
 
     @classmethod
-    def of(cls, result: Json) -> "Page":
-        """The page in a result of `resources/read`. Raises `NotAPage` if it has none."""
+    def of(cls, result: Json, listing: Json | None = None) -> "Page":
+        """The page in a result of `resources/read`. Raises `NotAPage` if it has none.
+
+        `listing` is the resource's, and gives the settings if the result has none.
+        """
         contents = result.get("contents")
         content = contents[0] if isinstance(contents, list) and contents else None
         if not isinstance(content, dict):
@@ -29,7 +32,7 @@ class Page:
         given = content.get("mimeType")
         if str(given).lower().replace(" ", "") != apps.MIME_TYPE:
             raise NotAPage(f"Its mimeType is {brief(given)}, and must be {apps.MIME_TYPE!r}.")
-        return cls(_html(content), apps.settings_of(content))
+        return cls(_html(content), apps.settings_of(content) or apps.settings_of(listing or {}))
 
     def wishes(self) -> list[str]:
         """The origins and the permissions that it asks for."""

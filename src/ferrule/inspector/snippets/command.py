@@ -3,6 +3,8 @@
 import shlex
 from typing import Any
 
+import msgspec
+
 from ferrule.client.auth.options import OAuth
 from ferrule.client.targets import Command
 from ferrule.inspector.snippets import shell
@@ -64,11 +66,20 @@ def _is_text(schema: Any, name: str) -> bool:
     )
 
 
+def _is_json(text: str) -> bool:
+    """The command reads such text as JSON if the tool is not listed to it, as an App's is not."""
+    try:
+        msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def _argument(name: str, value: Any, is_text: bool) -> str:
     """NAME=TEXT where that can mean nothing else, and otherwise NAME:=JSON."""
     if not name or "=" in name:
         raise Inexpressible
-    is_plain = isinstance(value, str) and value.isprintable() and value != "null"
+    is_plain = isinstance(value, str) and value.isprintable() and not _is_json(value)
     if is_text and is_plain and not name.endswith(":"):
         return f"{name}={value}"
     return f"{name}:={shell.json_text(value)}"

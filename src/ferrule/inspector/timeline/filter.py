@@ -72,7 +72,7 @@ class Matches:
         places = {place async for row in _in_steps(self.rows) for place in row.places}
         chunk = bytearray()
         async for place in _in_steps(sorted(places)):
-            chunk += self._timeline.spool.read(place)
+            chunk += self._timeline.exported(place)
             if len(chunk) >= _CHUNK_BYTES:
                 yield bytes(chunk)
                 chunk.clear()

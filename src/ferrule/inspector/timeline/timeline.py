@@ -1,12 +1,14 @@
 """The traffic of a session or a file: a row in memory for each exchange, and records on disk."""
 
 from collections import deque
+from collections.abc import Collection
 from pathlib import Path
 
 from ferrule.inspector.timeline import rows
 from ferrule.inspector.timeline.pairing import Pairing
 from ferrule.inspector.timeline.rows import Row
 from ferrule.inspector.timeline.spool import Place, Spool
+from ferrule.replay.secrets import hide_in_text, hide_in_texts
 from ferrule.wire import messages
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
@@ -34,6 +36,8 @@ class Timeline:
         self.is_audit = False
         self.callers: set[str] = set()
         self.spool = Spool(most_bytes)
+        # What a server was given, and may repeat. The page shows them, but an export does not.
+        self.secrets: Collection[str] = ()
         # The file that is followed, what last happened to it, and the part that has been read.
         self.path: Path | None = None
         self.file_event = ""
@@ -78,6 +82,18 @@ class Timeline:
             else:
                 found.append(messages.decode(data, NESTING))
         return found
+
+    def exported(self, place: Place) -> bytes:
+        """A record's line, without `secrets` and without the passwords and keys in its URLs."""
+        data = self.spool.read(place)
+        lines = (line for secret in self.secrets for line in secret.splitlines())
+        if b"://" not in data and not any(messages.encode(line)[1:-1] in data for line in lines):
+            return data
+        try:
+            record = messages.decode(data, NESTING)
+        except ProtocolError:
+            return hide_in_text(data.decode(), self.secrets).encode()
+        return messages.encode(hide_in_texts(record, self.secrets)) + b"\n"
 
     def clear(self) -> None:
         """Forget all rows. A file that is followed does not change."""

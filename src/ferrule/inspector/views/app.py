@@ -107,7 +107,9 @@ class _AppView:
         try:
             if session.client is None:
                 raise TransportError("The server is not connected.", may_have_run=False)
-            page = Page.of(await session.client.request("resources/read", {"uri": self._uri}))
+            result = await session.client.request("resources/read", {"uri": self._uri})
+            listed = (one for one in session.resources if one.get("uri") == self._uri)
+            page = Page.of(result, next(listed, None))
         except (NotAPage, ProtocolError, TransportError) as error:
             if not self._section.is_deleted:
                 self._show_failure(str(error))
