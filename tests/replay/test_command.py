@@ -152,3 +152,22 @@ def test_the_page_shows_the_example_and_what_a_change_prints(tmp_path):
     source = folder / "server.py"
     source.write_text(source.read_text("utf-8").replace("12.50", "13.00"), "utf-8")
     assert run(*FERRULE, "replay", calls, "open orders").stdout == shown["text"]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "raise SystemExit(f'Refused {key}')",
+        "@server.tool\ndef fail(pin):\n raise KeyError(f'Refused {key} {pin}')\nserver.run()",
+    ],
+)
+def test_a_servers_stderr_is_printed_without_secrets(project, ending):
+    start = "import os, ferrule\nserver, key = ferrule.Server('a'), os.environ['SHOP']\n"
+    (project / "failing.py").write_text(start + ending)
+    entry = {"command": sys.executable, "args": ["failing.py"], "env": {"SHOP": "sk-SECRET-01"}}
+    (project / "hosts.json").write_text(json.dumps({"mcpServers": {"a": entry}}))
+    call = {"tool": "fail", "arguments": {"pin": {"$env": "PIN"}}}
+    write(project, {"fail": call}, target={"path": "hosts.json"})
+    done = replay(project, "--yes", env={"PIN": "SECRET2"})
+    assert "Refused [redacted]" in done.stderr
+    assert "SECRET" not in done.stdout + done.stderr

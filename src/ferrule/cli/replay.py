@@ -75,10 +75,13 @@ def replay_command(
         rules = [Rule.parse(text) for text in ignore]
         options = _options(path, document, target, given)
         options.as_json = as_json
-        suite = Suite(path, secrets.of_connection(options.target, options.auth))
+        known = secrets.of_connection(options.target, options.auth)
+        suite = Suite(path, known)
         chosen = list(names or document.calls)
-        for name in chosen:
-            suite.request(name, suite.find(document, name))  # Mistakes come before any effect.
+        for name in chosen:  # Mistakes come before any effect.
+            _, used = suite.request(name, suite.find(document, name))
+            known |= used
+        options.target = secrets.hidden_in_stderr(options.target, known)
         work = _run(options, suite, document, chosen, rules, yes)
         verdicts = asyncio.run(cancel_on_signal(work))
         if accept:

@@ -42,7 +42,7 @@ class Command:
     cwd: str | None = None
     # It gets only the variables that any program needs, and so none of this one's secrets.
     sheltered: bool = False
-    # These are left out when its stderr is logged.
+    # These are left out when its stderr is logged or shown.
     secrets: Sequence[str] = field(default=(), repr=False)
     # Is given what it writes to stderr.
     on_stderr: Callable[[bytes], None] | None = field(default=None, repr=False, compare=False)

@@ -1,5 +1,6 @@
 """Keeping secrets out of the file. What must be sent again comes from an environment variable."""
 
+import dataclasses
 import json
 import os
 import re
@@ -32,6 +33,14 @@ def of_connection(target: targets.Resolved, auth: object) -> set[str]:
         values = [one for one in target.env.values() if not os.path.exists(one)]
         settings += [list(target.argv), dict(target.env), *({"token": one} for one in values)]
     return setting_secrets.find(settings)
+
+
+def hidden_in_stderr(target: targets.Resolved, known: Collection[str]) -> targets.Resolved:
+    """The same target. If it is a command, its stderr is shown without these secrets."""
+    if not isinstance(target, targets.Command):
+        return target
+    longest_first = sorted((one for one in known if len(one) >= _SHORTEST), key=len, reverse=True)
+    return dataclasses.replace(target, secrets=[*target.secrets, *longest_first])
 
 
 def hide(value: Any, known: Collection[str]) -> Any:

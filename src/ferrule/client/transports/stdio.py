@@ -129,7 +129,8 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
 
     def diagnostics(self) -> str:
         """Any stray output, and the end of stderr."""
-        tail = self._stderr.decode(errors="replace").strip()
+        text = self._stderr.decode(errors="replace").strip()
+        tail = redaction.without(text, self._command.secrets)
         stderr = f" Its stderr ends with:\n{tail}" if tail else ""
         return super().diagnostics() + stderr
 
