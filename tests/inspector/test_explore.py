@@ -25,7 +25,7 @@ def test_searching_and_reading_a_server(inspect):
     overview, item = page.locator(".f-document"), page.locator(".f-item-head")
     expect(overview).to_contain_text("Look an order up before you refund it.")
     expect(overview).to_contain_text("'refund' does not describe reason.")
-    expect(page.locator(".f-sidebar-footer")).to_have_text(re.compile(r"about \d{3} tokens"))
+    expect(page.locator(".f-sidebar-footer")).to_have_text(re.compile(r"≈ \d{3} tokens"))
 
     search.fill("物流")
     expect(listed(page)).to_have_text(["find_order"])
@@ -99,6 +99,8 @@ def test_two_thousand_tools_by_keyboard(inspect, tmp_path):
     keys.press("Enter")
     keys.type("1/2")  # In a field, these are not shortcuts.
     expect(page.locator(".f-item-body :focus")).to_have_value("1/2")
+    keys.press("Escape")
+    expect(page.get_by_role("listbox", name="What the server offers")).to_be_focused()
 
 
 def test_all_that_a_server_says_of_itself_is_text(inspect):

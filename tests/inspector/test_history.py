@@ -85,6 +85,14 @@ def test_run_again_compare_and_edit(inspect, kept, tmp_path):
     expect(history.locator(".f-run[data-status=ok]")).to_contain_text("Run #4")
     assert (tmp_path / "log.txt").read_text() == "first\n" * 2
 
+    press(history, "Copy as")
+    page.get_by_text("ferrule call", exact=True).click()
+    expect(page.get_by_text("Copied", exact=True)).to_be_visible()
+    assert "append" in inspector.clipboard()
+    assert "first" in inspector.clipboard()
+    history.get_by_role("button", name="Edit").press("Escape")
+    expect(history.get_by_role("listbox", name="Runs")).to_be_focused()
+
     press(history, "Edit")
     expect(explore.get_by_role("textbox", name="text", exact=True)).to_have_value("first")
     press(inspector.show("history"), "Clear")
@@ -99,6 +107,10 @@ def test_saved_calls_outlive_the_inspector(inspect, kept, tmp_path):
     explore = call(inspector, "greet")
     question = inspector.page.get_by_role("dialog")
     question.get_by_role("textbox").fill("张")
+    question.get_by_text("The server asks for input").click()
+    expect(question.get_by_role("textbox")).to_be_hidden()
+    inspector.page.keyboard.press("Control+Enter")  # A folded question is not answered.
+    question.get_by_text("The server asks for input").click()
     press(question, "Accept")
     save(inspector, explore, MARKUP)
     save(inspector, call(inspector, "append", text="x"), "add")

@@ -46,6 +46,8 @@ def test_a_live_servers_traffic_is_shown_and_exported(inspect, tmp_path):
         traffic.rows.filter(has_text="tools/list").first.click()
         expect(traffic.request).to_contain_text(f"POST {server.url}")
         expect(traffic.request).to_contain_text("X-Api-Key[redacted]")
+        meta = traffic.request.get_by_role("treeitem").filter(has_text="_meta")
+        expect(meta).to_have_attribute("aria-expanded", "false")
         expect(traffic.reply).to_contain_text("200 OK")
         expect(traffic.reply).to_contain_text("tools")
         traffic.search.fill("Take a secret")

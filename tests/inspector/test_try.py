@@ -86,6 +86,7 @@ def test_a_form_sends_what_was_typed_and_keeps_it(inspect):
     field(page, "labels[0]").fill("web")
     field(page, "discount").fill("0.12345678901234567891")
     expect(messages).to_contain_text("Write 0.12345678901234568")
+    expect(page.locator("[data-problem=error]")).to_have_attribute("data-field", "discount")
     press(page, "JSON")
     expect(page.get_by_text("First correct the error")).to_be_visible()
     field(page, "discount").fill("0.1")
@@ -100,6 +101,8 @@ def test_a_form_sends_what_was_typed_and_keeps_it(inspect):
         "labels": {"from": "web"},
     }
     assert received(page) == wanted
+    expect(page.locator("[data-problem]")).to_have_count(0)
+    expect(page.locator(".f-run-head")).to_be_in_viewport()
 
     press(page, "JSON")
     raw = field(page, "The whole value as JSON")
@@ -185,6 +188,7 @@ def test_a_call_is_followed_answered_and_cancelled(inspect, revision, tmp_path):
     field(card, "Roots").fill(str(tmp_path))
     press(card, "Send roots")
     expect(run).to_contain_text(f"2 seats, fjords, {[tmp_path.as_uri()]}")
+    expect(field(page, "url")).to_be_focused()
 
     field(page, "url").fill("javascript:alert(1)")
     start(page)

@@ -27,6 +27,8 @@ TEXTS = {
     "Tool error": "工具报错",
     "Failed": "失败",
     "Cancelled": "已取消",
+    "No result yet": "还没有结果",
+    "Press Ctrl+Enter to send the request.": "按 Ctrl+Enter 发送请求。",
     "Task": "任务",
     "Copy the task's id": "复制任务 ID",
     "Logs: the last {shown} of {count}": "日志：共 {count} 条，显示最后 {shown} 条",

@@ -25,7 +25,6 @@ TEXTS = {
     "Tree": "树形",
     "Formatted": "格式化",
     "Raw": "原始",
-    "about {count} tokens": "约 {count} token",
     "An estimate for the text. Images and audio are not counted.": "按文本估算，不含图片和音频。",
     "The data is not valid base64. The server must correct it.": (
         "数据不是有效的 base64，需要在服务器端修正。"

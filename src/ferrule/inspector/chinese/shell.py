@@ -44,7 +44,7 @@ TEXTS = {
         "共 {count:,} 项，仅显示前 {shown:,} 项，其余请搜索。"
     ),
     "{count:,} found": "找到 {count:,} 项",
-    "All tools: about {count:,} tokens": "全部工具约占 {count:,} token",
+    "All tools: ≈ {count:,} tokens": "全部工具约占 {count:,} token",
     "Read-only": "只读",
     "Destructive": "有破坏性",
     "Not destructive": "无破坏性",
@@ -111,5 +111,6 @@ TEXTS = {
     "An estimate for its name, description and input schema.": (
         "根据名称、描述和输入 schema 估算。"
     ),
+    "≈ 1 token": "约 1 token",
     "≈ {count:,} tokens": "约 {count:,} token",
 }

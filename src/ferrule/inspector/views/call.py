@@ -15,7 +15,16 @@ from ferrule.inspector.session import Session
 from ferrule.inspector.views.call_run import run_view
 from ferrule.inspector.views.copy_menu import copy_menu
 from ferrule.inspector.views.forms.form import FormView
-from ferrule.inspector.views.widgets import badge, box, button, follow, shortened, text, with_props
+from ferrule.inspector.views.widgets import (
+    badge,
+    box,
+    button,
+    empty_state,
+    follow,
+    shortened,
+    text,
+    with_props,
+)
 from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
@@ -35,19 +44,27 @@ class _CallPanel:
         self._shown_run: Run | None = None
         self._other_runs: list[Run] = []
         with box("f-call"):
-            if kind != "resource":
-                heading = t("Variables") if kind == "template" else t("Arguments")
-                suggest = None if kind == "tool" else self._suggest
-                self._form = FormView(self._draft.form, heading, session.drafts.changed, suggest)
-            self._uri = text("", "f-mono f-prose f-call-uri", "div")
-            self._draw_actions()
-            self._note = box("f-row f-call-note").props("role=status")
-            self._others = box("f-row f-wrap f-call-note f-call-others")
-            self._run_box = box()
+            with box("f-call-request"):
+                self._draw_request()
+            self._run_box = box("f-call-run")
+            with box("f-call-hint"):
+                advice = t("Press Ctrl+Enter to send the request.")
+                empty_state(t("No result yet"), advice, "output")
             self._update()
             for event in (session.changed, session.drafts.changed, session.subscriptions.changed):
                 follow(event, self._update)
             follow(session.runs.changed, self._show_other_runs)
+
+    def _draw_request(self) -> None:
+        kind, session = self._kind, self._session
+        if kind != "resource":
+            heading = t("Variables") if kind == "template" else t("Arguments")
+            suggest = None if kind == "tool" else self._suggest
+            self._form = FormView(self._draft.form, heading, session.drafts.changed, suggest)
+        self._uri = text("", "f-mono f-prose f-call-uri", "div")
+        self._draw_actions()
+        self._note = box("f-row f-call-note").props("role=status")
+        self._others = box("f-row f-wrap f-call-note f-call-others")
 
     def _draw_actions(self) -> None:
         label = {"tool": t("Run"), "prompt": t("Get prompt")}.get(self._kind, t("Read"))
@@ -98,7 +115,9 @@ class _CallPanel:
     def _show(self, run: Run) -> None:
         self._draft.run_number = run.number
         self._session.drafts.changed.emit()
-        self._update()
+        with self._run_box:  # The button that was pressed may be about to go.
+            self._update()
+            ui.run_javascript(f"revealRun(getHtmlElement({self._run_box.id}))")
 
     def _params(self) -> Json | None:
         """The request that the form makes now, if it makes one."""
@@ -113,7 +132,6 @@ class _CallPanel:
     def _submit(self) -> Json | None:
         """The request that the form makes. If it makes none, the user is told why."""
         if self._form and self._form.submit() is ABSENT:
-            ui.notify(t("First correct the error below the form."))
             return None
         params = self._params()
         if params is None:

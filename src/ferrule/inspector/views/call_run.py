@@ -7,11 +7,12 @@ from ferrule.inspector.questions import pages_to_open
 from ferrule.inspector.run import Progress, Run
 from ferrule.inspector.session import Session
 from ferrule.inspector.views.app import app_view
+from ferrule.inspector.views.figures import duration_text
 from ferrule.inspector.views.logs import LogsView
+from ferrule.inspector.views.marks import status_badge
 from ferrule.inspector.views.questions import page_link, page_request
 from ferrule.inspector.views.result import result_view
 from ferrule.inspector.views.save_button import save_button
-from ferrule.inspector.views.traffic.words import duration_text
 from ferrule.inspector.views.widgets import (
     Tone,
     badge,
@@ -33,18 +34,6 @@ def run_view(session: Session, run: Run) -> None:
         view.update()
         if run.is_running:
             follow(session.runs.changed, view.update, seconds=0.1)
-
-
-def status_badge(run: Run) -> None:
-    """A run's status, in a word."""
-    looks: dict[str, tuple[str, Tone]] = {
-        "running": (t("Running"), "accent"),
-        "ok": (t("OK"), "ok"),
-        "tool_error": (t("Tool error"), "error"),
-        "failed": (t("Failed"), "error"),
-        "cancelled": (t("Cancelled"), "muted"),
-    }
-    badge(*looks[run.status])
 
 
 class _RunView:
@@ -94,7 +83,7 @@ class _RunView:
             text(t("Waiting for your answer") if is_asking else t("Waiting for the server"))
             button(t("Cancel the task") if run.task_id else t("Cancel"), run.cancel, icon="stop")
             return
-        status_badge(run)
+        status_badge(run.status)
         text(duration_text((run.seconds or 0) * 1000), "f-muted")
         box("f-grow")
         save_button(self._session.saved, run)

@@ -6,6 +6,7 @@ from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
 from ferrule.inspector.views.app import app_badges
 from ferrule.inspector.views.call import call_panel
+from ferrule.inspector.views.figures import tokens_text
 from ferrule.inspector.views.findings import findings_view
 from ferrule.inspector.views.json_tree import json_tree
 from ferrule.inspector.views.widgets import (
@@ -99,4 +100,4 @@ def _badges(entry: Entry) -> None:
     if entry.kind == "tool":
         app_badges(entry.item)
         hint = t("An estimate for its name, description and input schema.")
-        badge(t("≈ {count:,} tokens", count=entry.tokens), "accent", hint)
+        badge(tokens_text(entry.tokens), "accent", hint)

@@ -156,7 +156,7 @@ class Sidebar:
         elif self._query.strip():
             self._footer.text = t("{count:,} found", count=len(found))
         else:
-            self._footer.text = t("All tools: about {count:,} tokens", count=catalog.tokens)
+            self._footer.text = t("All tools: ≈ {count:,} tokens", count=catalog.tokens)
 
     def _severities(self) -> dict[str | None, str]:
         report = self._session.checkup.report

@@ -11,15 +11,22 @@ from ferrule.inspector.outline import Outline
 from ferrule.inspector.views.download_route import DownloadOwner
 
 
-def json_tree(value: Any) -> ui.element:
-    """Show a JSON value of any size. Arrow keys move and open, and C copies a value."""
-    return _JsonTree(value)
+def json_tree(value: Any, closed_key: str | None = None) -> ui.element:
+    """Show a JSON value of any size. Arrow keys move and open, and C copies a value.
+
+    Members with the key `closed_key` begin closed.
+    """
+    return _JsonTree(value, closed_key)
 
 
 class _JsonTree(DownloadOwner, component="json_tree.js"):
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, closed_key: str | None) -> None:
         super().__init__()
         self._outline = Outline(value)
+        if closed_key:
+            for row in self._outline.rows():
+                if row["name"] == closed_key and row.get("open"):
+                    self._outline.toggle(row["id"])
         self.props["rows"] = self._outline.rows()
         self.props["words"] = {
             "tree": t("JSON tree. Arrow keys move, and C copies a value."),

@@ -15,7 +15,16 @@ from ferrule.inspector.views.forms.controls import text_box
 from ferrule.inspector.views.forms.form import FormView
 from ferrule.inspector.views.json_tree import json_tree
 from ferrule.inspector.views.roots import roots_editor
-from ferrule.inspector.views.widgets import badge, box, button, follow, shortened, text, with_props
+from ferrule.inspector.views.widgets import (
+    badge,
+    box,
+    button,
+    disclosure,
+    follow,
+    shortened,
+    text,
+    with_props,
+)
 from ferrule.wire.messages import Json
 from ferrule.wire.schemas import listed
 
@@ -31,6 +40,7 @@ def questions_view(runs: Runs) -> None:
     def update() -> None:
         for question in [one for one in cards if one not in runs.questions]:
             cards.pop(question).delete()
+            ui.run_javascript("setTimeout(returnFocus)")
         for question in runs.questions:
             if question not in cards:
                 cards[question] = _card(question, runs.roots)
@@ -50,12 +60,14 @@ def _card(question: Question, roots: Roots) -> ui.element:
     title, draw = kinds[question.kind]
     with box("f-question", "section") as card:
         with_props(card, role="dialog", aria_label=title, tabindex=-1)
-        with box("f-row"):
-            text(title, "f-grow", "h2")
-            if len(question.runs) == 1:
-                run = question.runs[0]
-                badge(f"#{run.number} {shortened(run.name, 30)}", "accent")
-        draw(question)
+        with box(tag="details").props("open"):  # It can be folded, to see what it covers.
+            with box("f-row f-question-title", "summary"):
+                text(title, "f-grow", "h2")
+                if len(question.runs) == 1:
+                    run = question.runs[0]
+                    badge(f"#{run.number} {shortened(run.name, 30)}", "accent")
+            with box("f-column"):
+                draw(question)
     if ui.context.client.has_socket_connection:
         ui.run_javascript(f"setTimeout(() => offerFocus(getHtmlElement({card.id})))")
     return card
@@ -142,9 +154,7 @@ def _sampling(question: Question) -> None:
         _message({"role": "system", "content": {"text": params["systemPrompt"]}})
     for message in listed(params, "messages")[-_MOST_MESSAGES:]:
         _message(message if isinstance(message, dict) else {})
-    with box(tag="details"):
-        text(t("The whole request"), "f-muted", "summary")
-        json_tree(params)
+    disclosure(t("The whole request"), lambda: json_tree(params))
 
     def keep(content: str) -> None:
         question.draft = content

@@ -33,7 +33,9 @@ class _SaveDialog:
         with dialog(t("Save run #{number}", number=run.number)) as self._dialog:
             text(t("The request and its result go into this file, as a test:"), "f-muted", "p")
             text(str(saved.suite.path), "f-mono f-prose", "p")
-            self._name = ui.input(value=self._free_name()).props("autofocus maxlength=200")
+            with box("f-column f-dialog-field"):
+                text(t("Name of the call"), "f-heading")
+                self._name = ui.input(value=self._free_name()).props("autofocus maxlength=200")
             with_props(self._name, aria_label=t("Name of the call"))
             self._name.on("focus", js_handler="(event) => event.target.select?.()")
             self._name.on("keydown.enter", lambda one: self._save(one.args), js_handler=_ON_ENTER)

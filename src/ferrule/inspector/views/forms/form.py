@@ -42,7 +42,15 @@ class FormView:
         self._is_checked = True
         self._refresh()
         value = self._form.value()
-        return ABSENT if unreadable_parts(value) else value
+        if unreadable_parts(value):
+            self._reveal_error()
+            return ABSENT
+        return value
+
+    def _reveal_error(self) -> None:
+        ui.notify(t("First correct the error below the form."))
+        messages = f"getHtmlElement({self._messages.id})"
+        ui.run_javascript(f"setTimeout(() => {messages}?.scrollIntoView({{block: 'nearest'}}))")
 
     def _mode_button(self, label: str, is_raw: bool) -> ui.element:
         return text(label, tag="button").on("click", lambda: self._use_raw(is_raw), [])
@@ -77,6 +85,7 @@ class FormView:
         found = [("error", at, notes.complaint(part)) for at, part in unreadable_parts(value)]
         if not found and self._is_checked:
             found = [("warn", at, message) for at, message in problems(value, self._form.schema)]
+        self._mark_fields({notes.path_name(path): tone for tone, path, _ in found})
         if found == self._messages_shown:
             return
         self._messages_shown = found
@@ -88,6 +97,14 @@ class FormView:
                     text(message)
             if found and found[0][0] == "warn":
                 text(t("This does not fit the schema. You can still send it."), "f-muted")
+
+    def _mark_fields(self, tones: dict[str, str]) -> None:
+        """A message may be far below its field, so the field takes the message's colour."""
+        for element in self._body.descendants():
+            if "data-field" in element.props:
+                tone = tones.get(element.props["data-field"])
+                if element.props.get("data-problem") != tone:
+                    element.props["data-problem"] = tone
 
     def _edited(self) -> None:
         is_current = self._revision == self._form.revision
@@ -103,7 +120,7 @@ class FormView:
 
     def _use_raw(self, is_raw: bool) -> None:
         if not self._form.use_raw(is_raw):
-            ui.notify(t("First correct the error below the form."))
+            self._reveal_error()
         self._refresh()
         self._changed.emit()
 

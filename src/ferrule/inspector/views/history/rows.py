@@ -7,10 +7,10 @@ from typing import Any
 from nicegui import ui
 
 from ferrule.core import redaction
-from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
 from ferrule.inspector.saved import SavedCalls
-from ferrule.inspector.views.traffic.words import duration_text
+from ferrule.inspector.views.figures import duration_text
+from ferrule.inspector.views.marks import marks
 from ferrule.inspector.views.widgets import shortened, with_props
 from ferrule.replay.file import SavedCall
 from ferrule.wire import messages
@@ -36,26 +36,6 @@ class Rows(ui.element, component="rows.js"):
     def select(self, row_id: int | str | None) -> None:
         """Mark a row as the selected one."""
         self.run_method("mark", row_id)
-
-
-def marks() -> dict[str, Json]:
-    """How each status of a run or of a saved call looks."""
-    looks = {
-        "running": ("pending", "accent", t("Running")),
-        "ok": ("check_circle_outline", "ok", t("OK")),
-        "tool_error": ("error_outline", "error", t("Tool error")),
-        "failed": ("highlight_off", "error", t("Failed")),
-        "cancelled": ("block", "muted", t("Cancelled")),
-        "saved": ("bookmark_border", "muted", t("Not run yet")),
-        "waiting": ("schedule", "muted", t("Waiting its turn")),
-        "passed": ("check_circle", "ok", t("Same as saved")),
-        "differs": ("difference", "error", t("Differs")),
-        "error": ("highlight_off", "error", t("Failed")),
-    }
-    return {
-        name: {"icon": icon, "tone": tone, "label": label}
-        for name, (icon, tone, label) in looks.items()
-    }
 
 
 def run_row(run: Run, earlier: Json | None = None) -> Json:

@@ -10,6 +10,7 @@ from ferrule.inspector import comparison
 from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
 from ferrule.inspector.views.call_run import run_view
+from ferrule.inspector.views.copy_menu import copy_menu
 from ferrule.inspector.views.history.actions import Actions
 from ferrule.inspector.views.history.differences import differences_view
 from ferrule.inspector.views.history.rows import run_row
@@ -39,6 +40,7 @@ class RunDetail:
             box("f-grow")
             button(t("Run again"), self._run_again, icon="replay", primary=True)
             button(t("Edit"), lambda: actions.edit(run.method, run.params), icon="edit")
+            copy_menu(self._session, run.method, run.params)
             with button(t("Compare"), icon="difference") as self._compare_button:
                 self._menu = ui.menu().classes("history-menu").on("before-show", self._fill_menu)
                 self._menu.props('anchor="bottom right" self="top right"')

@@ -10,10 +10,10 @@ from ferrule.inspector.language import t
 from ferrule.inspector.views.dialogs import confirm
 from ferrule.inspector.views.history.actions import Actions, report
 from ferrule.inspector.views.history.differences import differences_view
-from ferrule.inspector.views.history.rows import marks, saved_status
+from ferrule.inspector.views.history.rows import saved_status
 from ferrule.inspector.views.json_tree import json_tree
+from ferrule.inspector.views.marks import status_badge
 from ferrule.inspector.views.widgets import (
-    badge,
     box,
     button,
     icon_button,
@@ -54,8 +54,7 @@ class SavedDetail:
             return
         self._shown = call, verdict, status
         with self._status.clear():
-            look = marks()[status]
-            badge(look["label"], look["tone"])
+            status_badge(status)
         with self._body.clear():
             if call.note:
                 text(shortened(call.note, 2000), "f-prose", "p")

@@ -48,7 +48,7 @@ class _History:
         self._saved_detail: SavedDetail | None = None
         self._rows_by_number: dict[int, Json] = {}
         self._is_empty: bool | None = None
-        with box("history-side", "aside"):
+        with box("f-sidebar history-side", "aside"):
             self._draw_runs()
             self._draw_saved()
         self._detail = box("history-detail")

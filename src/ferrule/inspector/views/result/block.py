@@ -11,6 +11,7 @@ from ferrule.inspector.blocks import Block, json_in, page_starts
 from ferrule.inspector.downloads import Download, as_text
 from ferrule.inspector.language import t
 from ferrule.inspector.views.download_route import DownloadOwner
+from ferrule.inspector.views.figures import size_text
 from ferrule.inspector.views.json_tree import json_tree
 from ferrule.inspector.views.result.pager import Pager
 from ferrule.inspector.views.result.table import TableView
@@ -65,7 +66,7 @@ def switch(forms: list[Form], body: ui.element) -> None:
             forms[chosen][1]()
 
     if len(forms) > 1:
-        with with_props(box("result-switch"), role="group", aria_label=t("Show as")):
+        with with_props(box("f-switch"), role="group", aria_label=t("Show as")):
             for place, (label, _) in enumerate(forms):
                 one = text(label, tag="button").props("type=button")
                 buttons.append(one.on("click", functools.partial(show, place), []))
@@ -76,13 +77,6 @@ def download_link(url: str, label: str) -> None:
     """An icon that saves a file."""
     with with_props(box("result-save", "a"), href=url, download="", title=label, aria_label=label):
         ui.icon("download")
-
-
-def size_text(size: int) -> str:
-    """A number of bytes, for a person."""
-    if size < 1000:
-        return f"{size} B"
-    return f"{size / 1000:.1f} kB" if size < 999_950 else f"{size / 1_000_000:.1f} MB"
 
 
 def paged_text(content: str, is_markdown: bool = False) -> None:

@@ -12,13 +12,13 @@ from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
 from ferrule.inspector.session import Session
 from ferrule.inspector.views.download_route import DownloadOwner
+from ferrule.inspector.views.figures import size_text, tokens_text
 from ferrule.inspector.views.json_tree import json_tree
 from ferrule.inspector.views.result.block import (
     block_title,
     block_view,
     download_link,
     paged_text,
-    size_text,
     switch,
 )
 from ferrule.inspector.views.result.pager import Pager
@@ -70,7 +70,7 @@ def _result(session: Session, run: Run, result: Json, view: DownloadOwner) -> No
         if view.is_deleted:
             return
         with view:
-            cost.text = t("about {count} tokens", count=f"{count:,}") if count else ""
+            cost.text = tokens_text(count) if count else ""
         problem = await asyncio.to_thread(result_facts.schema_problem, run, session.tools)
         if problem and not view.is_deleted:
             with notes, box("result-note result-warning").props("role=alert"):

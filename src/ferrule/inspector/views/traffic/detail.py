@@ -10,8 +10,8 @@ from ferrule.inspector.language import t
 from ferrule.inspector.timeline.parts import parts_of
 from ferrule.inspector.timeline.rows import Row, label, object_at, time_of
 from ferrule.inspector.timeline.timeline import Timeline
+from ferrule.inspector.views.figures import duration_text, size_text
 from ferrule.inspector.views.json_tree import json_tree
-from ferrule.inspector.views.result.block import size_text
 from ferrule.inspector.views.traffic import words
 from ferrule.inspector.views.widgets import badge, box, icon_button, text, with_props
 from ferrule.wire.messages import Json
@@ -61,7 +61,7 @@ class TrafficDetail:
             if row.status:
                 badge(words.status_names().get(row.status, row.status), words.tone_of(row))
             size = size_text(row.size) if row.size else ""
-            for fact in (row.code, words.duration_text(row.milliseconds), size):
+            for fact in (row.code, duration_text(row.milliseconds), size):
                 if fact:
                     text(fact, "f-muted traffic-fact")
             if row.left_out:
@@ -124,7 +124,7 @@ def _record(record: Json, row: Row) -> None:
     elif "message" in record:
         if "batch" in record:
             text(t("Part of a batch of {count}", count=label(record["batch"])), "f-muted")
-        json_tree(record["message"])
+        json_tree(record["message"], closed_key="_meta")  # It is long, and seldom changes.
     elif "http" in record:
         _http(record)
     elif "unanswered" in record:
@@ -167,6 +167,6 @@ def _notification(record: Json, row: Row) -> None:
         content = label({name: params[name] for name in params if name != "_meta"} or None)
     since = max(time_of(record) - row.time, 0) * 1000
     with box("traffic-notification f-mono"):
-        text(f"+{words.duration_text(since)}", "f-muted")
+        text(f"+{duration_text(since)}", "f-muted")
         text(method.removeprefix("notifications/"), "f-muted f-clip")
         text(content, "f-prose")

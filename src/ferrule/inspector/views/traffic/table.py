@@ -11,7 +11,7 @@ from nicegui.events import GenericEventArguments
 from ferrule.inspector.language import t
 from ferrule.inspector.timeline.filter import SLOW_MILLISECONDS
 from ferrule.inspector.timeline.rows import Row
-from ferrule.inspector.views.result.block import size_text
+from ferrule.inspector.views.figures import duration_text, size_text
 from ferrule.inspector.views.traffic import words
 from ferrule.wire.messages import Json
 
@@ -123,7 +123,7 @@ def _cells(row: Row) -> Json:
         "tone": words.tone_of(row),
         "code": row.code,
         "reason": row.reason,
-        "duration": words.duration_text(row.milliseconds),
+        "duration": duration_text(row.milliseconds),
         "share": round(min(share, 1), 3),
         "slow": milliseconds >= SLOW_MILLISECONDS,
         "size": size_text(row.size) if row.size else "",

@@ -1,4 +1,4 @@
-"""How the timeline's kinds, statuses and numbers are written."""
+"""How the timeline's kinds and statuses are written."""
 
 from ferrule.inspector.language import t
 from ferrule.inspector.timeline.rows import FAILURES, Row
@@ -40,12 +40,3 @@ def tone_of(row: Row) -> Tone:
     if row.status == "cancelled":
         return "warn"
     return "ok" if row.status == "ok" else "accent"
-
-
-def duration_text(milliseconds: float | None) -> str:
-    """A duration, such as `3.2 ms` or `1.50 s`."""
-    if milliseconds is None:
-        return ""
-    if milliseconds >= 1000:
-        return f"{milliseconds / 1000:,.2f} s"
-    return f"{milliseconds:.1f} ms" if milliseconds < 10 else f"{milliseconds:.0f} ms"
