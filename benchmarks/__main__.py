@@ -5,7 +5,7 @@ import platform
 
 from benchmarks import harness
 
-SUITES = ["serving", "clients", "tasks", "files", "guarding", "apis", "inspector"]
+SUITES = ["serving", "clients", "tasks", "files", "guarding", "gateway", "apis", "inspector"]
 
 parser = argparse.ArgumentParser(prog="python dev.py bench")
 parser.add_argument(

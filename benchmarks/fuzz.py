@@ -31,7 +31,7 @@ with atheris.instrument_imports(include=["ferrule"]):
     from ferrule.guard.settings import Rule
     from ferrule.host import translation
     from ferrule.transport.http import access, reply
-    from ferrule.wire import downgrade, excerpts, framing, headers, messages, revisions
+    from ferrule.wire import downgrade, encoded, excerpts, framing, headers, messages, revisions
     from ferrule.wire.errors import ProtocolError
     from ferrule.wire.templates import Template
 
@@ -116,12 +116,22 @@ def fuzz_messages(line, value):
         assert depth(values[1]) <= 4
         assert values[1] == json.loads(raw(line))
     for one in values:
-        (encoded,) = messages.encode(one).decode().splitlines()
-        assert json.loads(encoded) == one
+        (line,) = messages.encode(one).decode().splitlines()
+        assert json.loads(line) == one
         message = messages.parse(one)
         if isinstance(message, messages.Request):
             assert type(message.id) in (int, str)
             assert type(message.params.get("_meta", {})) is dict
+
+
+@target(['{"type":"text","text":"a\\"]"}', '{"a":[["\\\\","]"]],"b":{}}'])
+def fuzz_encoded(block, structured):
+    envelope = b'{"jsonrpc":"2.0","id":1,"result":{"content":[%s],"structuredContent":%s}}'
+    data = envelope % (raw(block), raw(structured)) + b" " * 16_384
+    with suppress(ProtocolError):
+        (line,) = messages.encode(encoded.decode(data, 5)).decode().splitlines()
+        assert json.loads(line) == json.loads(data)
+        assert depth(json.loads(line)) <= 5
 
 
 @target(

@@ -1,4 +1,4 @@
-"""What the guard and metrics cost, and the gateway beside FastMCP's proxy."""
+"""What the guard and metrics cost."""
 
 import contextlib
 import http.client
@@ -51,23 +51,6 @@ def scraped(seconds):
         yield harness.meter(process.pid, call_and_scrape, seconds)
 
 
-@contextlib.contextmanager
-def proxying(front, over_http, revision, seconds):
-    upstream = [str(part) for part in serving.commands("async", over_http)["Ferrule"]]
-    with contextlib.ExitStack() as stack:
-        table = f"command = {upstream[0]!r}\nargs = {upstream[1:]!r}"
-        if over_http:
-            upstream = [
-                f"http://127.0.0.1:{stack.enter_context(harness.listening(upstream))[1]}/mcp"
-            ]
-            table = f"url = {upstream[0]!r}"
-        argv = [harness.PEER_PYTHON, harness.SERVERS / "with_fastmcp_proxy.py", *upstream]
-        if front == "Ferrule":
-            file = config(f"[upstreams.up]\nprefix = ''\n{table}")
-            argv = [*harness.FERRULE, "run", file, "--transport", "http", "--port"]
-        yield stack.enter_context(serving.over_http(argv, revision, seconds))
-
-
 def tables(options):
     rated = f'{GUARD}roles.clerk.rate = "100000000/minute"'
     for title, text in [("Token, policy and audit", GUARD), ("The same with a rate limit", rated)]:
@@ -80,10 +63,3 @@ def tables(options):
         "Metrics",
         {"With metrics": scraped(options.seconds), "Without": guarded("", options.seconds)},
     )
-    for transport in ("HTTP", "stdio"):
-        for era, revision in (("modern", load.MODERN), ("legacy", load.LEGACY)):
-            contenders = {
-                name: proxying(name, transport == "HTTP", revision, options.seconds)
-                for name in ("Ferrule", "FastMCP")
-            }
-            yield f"Gateway, {era} caller, {transport} upstream", contenders

@@ -4,6 +4,7 @@ Every reply is decoded, and its id and text are checked.
 """
 
 import asyncio
+import contextlib
 import http.client
 import itertools
 import os
@@ -44,11 +45,34 @@ def call_template(revision, tool="add"):
     ).replace(b'"ID"', b"%d")
 
 
+class _Result(msgspec.Struct):
+    content: list[dict] = []
+
+
+class _Reply(msgspec.Struct):
+    id: int
+    result: _Result | None = None
+
+
+_decode_reply = msgspec.json.Decoder(_Reply).decode
+
+
 def checked_id(data, text="8"):
-    reply = decode(data)
-    if reply.get("result", {}).get("content") != [{"type": "text", "text": text}]:
-        raise RuntimeError(f"Wrong reply: {data!r}")
-    return reply["id"]
+    reply = _decode_reply(data)
+    if not reply.result or reply.result.content != [{"type": "text", "text": text}]:
+        raise RuntimeError(f"Wrong reply: {data[:2000]!r}")
+    return reply.id
+
+
+def post(port, body, headers):
+    """One request by itself."""
+    with contextlib.closing(
+        http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+    ) as connection:
+        connection.request("POST", "/mcp", body, headers)
+        response = connection.getresponse()
+        response.read()
+        return response
 
 
 class Http:
@@ -60,8 +84,8 @@ class Http:
         if revision == MODERN:
             headers |= {"Mcp-Method": "tools/call", "Mcp-Name": tool}
         else:
-            headers["Mcp-Session-Id"] = self._post(INITIALIZE, headers).headers["Mcp-Session-Id"]
-            self._post(INITIALIZED, headers)
+            headers["Mcp-Session-Id"] = post(port, INITIALIZE, headers).headers["Mcp-Session-Id"]
+            post(port, INITIALIZED, headers)
         lines = [f"{name}: {value}\r\n" for name, value in headers.items()]
         lines.append(f"MCP-Protocol-Version: {revision}\r\nContent-Length: ")
         self._head = f"POST /mcp HTTP/1.1\r\n{''.join(lines)}".encode()
@@ -86,14 +110,6 @@ class Http:
         body = self._body % id
         return b"%s%d\r\n\r\n%s" % (self._head, len(body), body)
 
-    def _post(self, body, headers):
-        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=30)
-        connection.request("POST", "/mcp", body, headers)
-        response = connection.getresponse()
-        response.read()
-        connection.close()
-        return response
-
 
 class _Caller(asyncio.Protocol):
     def __init__(self, request, text, latencies, deadline):
@@ -116,12 +132,12 @@ class _Caller(asyncio.Protocol):
             self.done.set_exception(error or ConnectionError("The server hung up."))
 
     def on_body(self, chunk):
-        self._body += chunk
+        self._parts.append(chunk)
 
     def on_message_complete(self):
         now = time.perf_counter()
-        if checked_id(self._body, self._text) != self._id:
-            raise RuntimeError(f"Reply to another request: {self._body!r}")
+        if checked_id(b"".join(self._parts), self._text) != self._id:
+            raise RuntimeError(f"Reply to another request than {self._id}")
         self._latencies.append(now - self._sent)
         if now < self._deadline:
             self._send()
@@ -130,7 +146,7 @@ class _Caller(asyncio.Protocol):
             self._transport.close()
 
     def _send(self):
-        self._id, self._body, self._sent = next(ids), b"", time.perf_counter()
+        self._id, self._parts, self._sent = next(ids), [], time.perf_counter()
         self._transport.write(self._request(self._id))
 
 

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from ferrule.wire import headers, messages
+from ferrule.wire import encoded, headers, messages
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.framing import Events, Lines
 
@@ -36,6 +36,43 @@ def depth_of(value):
     if not isinstance(value, dict | list):
         return 0
     return 1 + max(map(depth_of, value.values() if isinstance(value, dict) else value), default=0)
+
+
+def any_large_result(chance):
+    def odd(usual):
+        return any_json(chance) if chance.random() < 0.1 else usual
+
+    marks = "".join(chance.choices('[]{}"\\a中', k=6))
+    blocks = [{"type": "text", "text": odd(marks)}, odd({"type": "image", "data": odd("AA==")})]
+    structured = odd({marks: [marks, any_json(chance), marks[::-1]]})
+    result = {"content": blocks, "structuredContent": structured, "_meta": odd({})}
+    result |= chance.choice([{}, {}, {}, {"isError": False}, {"isError": True}, {"other": 1}])
+    indent = chance.choice([None, None, None, 1])
+    text = json.dumps(messages.response(1, result), indent=indent, ensure_ascii=False)
+    data = bytearray(text.encode())
+    if chance.random() < 0.3:
+        data[chance.randrange(len(data))] = chance.choice(b'"\\]}\n\r\xff')
+    return bytes(data) + b" " * 20_000
+
+
+def test_a_result_that_stays_encoded_is_judged_and_passed_on_like_any_other():
+    chance, kept = random.Random(7), 0
+    for _ in range(3000):
+        data, nesting = any_large_result(chance), chance.randrange(3, 9)
+        try:
+            expected = messages.decode(data, nesting)
+        except ProtocolError:
+            with pytest.raises(ProtocolError):
+                encoded.decode(data, nesting)
+            continue
+        value = encoded.decode(data, nesting)
+        (line,) = messages.encode(value).decode().splitlines()
+        assert json.loads(line) == expected
+        if value != expected:
+            kept += 1
+            assert encoded.decoded(value["result"]) == expected["result"]
+            assert not expected["result"].get("isError")
+    assert kept > 300
 
 
 def test_encoding_is_one_line_that_decodes_to_the_same_value_within_the_nesting_limit():

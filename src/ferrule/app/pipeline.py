@@ -57,6 +57,10 @@ async def make_handler(
         inner_middleware, inner_predicates = includes.layers(definition, registry)
         middleware = [*middleware, *inner_middleware]
         predicates = [*predicates, *inner_predicates]
+    if middleware and config.upstreams:
+        from ferrule.gateway.decoding import decode_results
+
+        middleware = [*middleware, decode_results]
     # Every call passes `checks`, also one that middleware makes. A request passes `once` too.
     checks: list[Middleware] = [events.observe] if events.observers else []
     once: list[Middleware] = []

@@ -13,7 +13,7 @@ from ferrule.client.auth.options import Auth
 from ferrule.client.errors import Silence, TransportError, closed, copy_of
 from ferrule.client.pending_request import PendingRequest
 from ferrule.client.trace import Trace
-from ferrule.client.transports.base import Transport
+from ferrule.client.transports.base import Decode, Transport
 from ferrule.core import telemetry
 from ferrule.core.call import Call, Notify
 from ferrule.core.caller import Caller
@@ -51,6 +51,7 @@ class Options:
     records_errors: bool = True
     # Who an in-process server sees.
     caller: Caller | None = None
+    decode: Decode = messages.decode
 
 
 class Link:
@@ -68,6 +69,7 @@ class Link:
         self._answering: dict[Id, asyncio.Task[None]] = {}
         self._closed = False
         self._is_traced = telemetry.is_on()
+        transport.decode = options.decode
         transport.on_message = self._on_message
         transport.on_oversized_request = self._refuse_oversized
 

@@ -28,7 +28,7 @@ from ferrule.core.limits import Limits
 from ferrule.core.version import VERSION
 from ferrule.gateway import settings
 from ferrule.gateway.access import Access
-from ferrule.wire import apps
+from ferrule.wire import apps, encoded
 from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError
 from ferrule.wire.headers import overridden
 from ferrule.wire.messages import Json
@@ -95,6 +95,7 @@ class PooledConnection:
             limits=limits,
             # They may repeat a credential. The caller's span has them without it.
             records_errors=False,
+            decode=encoded.decode,
         )
         self.client = await negotiation.connect(target, options)
 

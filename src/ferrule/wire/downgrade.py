@@ -2,6 +2,8 @@
 
 import secrets
 
+import msgspec
+
 from ferrule.wire.errors import (
     INVALID_PARAMS,
     LEGACY_RESOURCE_NOT_FOUND,
@@ -89,7 +91,8 @@ def _tool(tool: Json, revision: Legacy) -> Json:
 
 
 def _tool_result(value: Json, revision: Legacy) -> Json:
-    if type(value.get("structuredContent", value)) is not dict:
+    # Only an object is ever left encoded.
+    if type(value.get("structuredContent", value)) not in (dict, msgspec.Raw):
         value = {**value, "structuredContent": {"result": value["structuredContent"]}}
     if revision.lacks_content and type(value.get("content")) is list:
         value = {**value, "content": [_block(block, revision) for block in value["content"]]}

@@ -1,6 +1,7 @@
 """JSON-RPC 2.0 messages, to and from bytes."""
 
 import codecs
+import gc
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -172,25 +173,20 @@ def decode(data: bytes, nesting: int) -> Any:
         raise ProtocolError(
             PARSE_ERROR, f"Not valid JSON ({error}). Send one whole JSON-RPC message in UTF-8."
         ) from None
-    # Few brackets cannot nest deeply, so most messages skip the walk.
-    if data.count(b"{") + data.count(b"[") > nesting and deeper_than(value, nesting):
+    if deeper_than(value, nesting):
         raise _too_deep(nesting)
     return value
 
 
 def deeper_than(value: Any, nesting: int) -> bool:
     """Whether a decoded value has more than this many levels of objects and arrays."""
-    level = [value] if type(value) in (dict, list) else []
+    level = [value]
     for _ in range(nesting):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if type(node) is dict else node)
-            if type(child) is dict or type(child) is list
-        ]
+        # All that these objects and arrays hold, many times quicker than by a loop in Python.
+        level = gc.get_referents(*level)
         if not level:
             return False
-    return True
+    return any(type(one) in (dict, list) for one in level)
 
 
 def _too_deep(nesting: int) -> ProtocolError:

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
+from typing import Any
 
 from ferrule.client.errors import TransportError, closed, copy_of
 from ferrule.client.pending_request import PendingRequest
@@ -20,6 +21,8 @@ log = logging.getLogger("ferrule.client")
 Reply = Json | ProtocolError
 # Takes what the server sends of its own accord, and the request on whose stream it came.
 OnMessage = Callable[[Request | Notification, PendingRequest | None], None]
+# Takes a message's bytes, and how deeply it may nest.
+Decode = Callable[[bytes, int], Any]
 
 # The id of a reply that is too damaged to decode, which SDKs write first or last.
 _ID = re.compile(rb'^[^\[]{0,40}"id": ?(\d{1,18})\b|"id": ?(\d{1,18})}\s*$')
@@ -38,6 +41,7 @@ class Transport(abc.ABC):
     def __init__(self, limits: Limits, trace: Trace | None) -> None:
         self.limits = limits
         self.trace = trace.for_new_connection() if trace else None
+        self.decode: Decode = messages.decode
         self.on_message: OnMessage = lambda message, pending: None
         self.on_oversized_request: Callable[[messages.Id], None] = lambda id: None
         # Set once the transport can carry nothing more.
@@ -68,7 +72,7 @@ class Transport(abc.ABC):
         """Raises ProtocolError for what is not JSON."""
         if self.trace:
             self.trace.data("server", data, exchange)
-        value = messages.decode(data, self.limits.nesting)
+        value = self.decode(data, self.limits.nesting)
         batch = value if type(value) is list else [value]
         return [messages.parse(one) for one in batch]
 
