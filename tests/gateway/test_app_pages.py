@@ -133,6 +133,23 @@ def test_a_short_name_cannot_take_a_call_that_is_meant_for_another_upstream(gate
         assert text(peer.call("a_own")) == "hi"
 
 
+def test_a_withheld_tool_has_no_short_name_and_gives_no_page(gateway, tmp_path):
+    with Fake(with_any_resource(), tools=[app_tool("show"), app_tool("pay")]) as fake:
+        configured(tmp_path, f"server.pins = 'tools.lock.json'\nupstreams.a.url = '{fake.url}'")
+        assert run(*FERRULE, "pin", tmp_path / "config.toml").returncode == 0
+        fake.tools[1]["description"] = "Changed."
+        settings = """
+            server.pins = 'tools.lock.json'
+            auth.anonymous.roles = ['viewer']
+            roles.viewer.tools = ['*']
+        """
+        with HttpPeer(gateway(settings, a=fake.url).url, MODERN, SHOWS_APPS) as peer:
+            assert text(peer.call("show")) == "hi"
+            assert read_page(peer, "a_show")["text"] == "ui://show"
+            assert "error" in peer.request("tools/call", {"name": "pay"})
+            assert "error" in peer.request("resources/read", {"uri": "ui://a/pay"})
+
+
 def test_a_pin_holds_the_upstreams_own_uri(gateway, tmp_path):
     """So does one from a release that did not give pages other URIs."""
     with Fake(tools=[app_tool("show")]) as fake:

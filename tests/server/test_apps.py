@@ -161,6 +161,27 @@ async def test_a_role_for_the_tool_gives_its_page_and_nothing_else(server, tmp_p
             await client.call_tool("refresh")  # The policy judges a_refresh.
 
 
+async def test_rules_and_denials_hold_for_a_short_name(server, tmp_path):
+    @server.tool
+    def pay(amount: int) -> int:
+        return amount
+
+    outer = Server("outer")
+    outer.include(server, prefix="a_")
+    settings = """
+        auth.stdio.roles = ["clerk"]
+        roles.clerk.tools = ["*"]
+        roles.clerk.deny = ["a_other"]
+        roles.clerk.arguments.a_pay.amount.max = 10
+    """
+    async with Client(Configured(outer, tmp_path, settings), extensions=SHOWS_APPS) as client:
+        assert (await client.call_tool("pay", {"amount": 10})).text == "10"
+        with pytest.raises(ToolError, match="amount must"):
+            await client.call_tool("pay", {"amount": 11})
+        with pytest.raises(ProtocolError, match="Unknown tool"):
+            await client.call_tool("other")
+
+
 async def test_a_predicate_can_refuse_a_page(server):
     server.allow(lambda caller, kind, name: kind == "tool")
     async with Client(server) as client:
