@@ -30,7 +30,7 @@ with atheris.instrument_imports(include=["ferrule"]):
     from ferrule.guard import patterns, rules
     from ferrule.guard.settings import Rule
     from ferrule.host import translation
-    from ferrule.transport.http import access, reply
+    from ferrule.transport.http import access, reply, request
     from ferrule.wire import downgrade, encoded, excerpts, framing, headers, messages, revisions
     from ferrule.wire.errors import ProtocolError
     from ferrule.wire.templates import Template
@@ -168,10 +168,10 @@ def fuzz_access(authority):
     """What passes must be an allowed name to a browser too, which ends a host at any of /\\?#."""
     allowed = rb"(localhost\.*|127\.[\d.]+|\[[0:]+1(%.*)?\]|[^/\\?#@]*\.example\.com)(:\d*)?"
     check, sent = access.Access(["*.example.com"], ["https://app.test"]).check, raw(authority)
-    with suppress(reply.Refusal):
+    with suppress(request.Refusal):
         check(sent, None)
         assert re.fullmatch(allowed, sent.lower())
-    with suppress(reply.Refusal):
+    with suppress(request.Refusal):
         check(None, b"https://" + sent)
         assert re.fullmatch(allowed + rb"|app\.test", sent.lower())
 

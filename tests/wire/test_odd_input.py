@@ -6,7 +6,7 @@ import pytest
 from ferrule import SetupError
 from ferrule.cli import arguments, jsonc
 from ferrule.client import settings
-from ferrule.transport.http import access, reply
+from ferrule.transport.http import access, reply, request
 from ferrule.wire import framing, headers
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.templates import Template
@@ -38,7 +38,7 @@ def test_a_tab_in_accept_is_a_space():
     "host", [b"[::1]+", b"[::1]evil.test", b"localhost:evil.test", b"evil.test\\.example.com"]
 )
 def test_a_malformed_host_is_refused(host):
-    with pytest.raises(reply.Refusal):
+    with pytest.raises(request.Refusal):
         access.Access(["*.example.com"], []).check(host, None)
 
 

@@ -5,14 +5,23 @@ It is set only if one of those is configured.
 
 import contextvars
 import os
-from collections.abc import Mapping
-from typing import Any
+from typing import Final, Literal, Protocol
 
+from ferrule.wire.headers import Headers
 from ferrule.wire.messages import Request
 
-# The ASGI scope of an HTTP request, or `STDIO`. None for a client in this process.
-Channel = Mapping[str, Any] | None
-STDIO: Channel = {"type": "stdio"}
+
+class HttpFacts(Protocol):
+    """What a span says of an HTTP request."""
+
+    headers: Headers
+    http_version: str
+    client: tuple[str, int] | None
+
+
+# How a request came. None for a client in this process.
+Channel = HttpFacts | Literal["stdio"] | None
+STDIO: Final = "stdio"
 
 _current: contextvars.ContextVar["Current | None"] = contextvars.ContextVar("current", default=None)
 

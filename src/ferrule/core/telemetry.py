@@ -7,7 +7,7 @@ import contextlib
 import hashlib
 import sys
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ferrule.core import reasons, redaction
 from ferrule.core.call import Call, Finished
@@ -196,15 +196,16 @@ def _trace_fields(call: Call) -> dict[str, str]:
 def _network_attributes(channel: Channel) -> Attributes:
     if channel is None:
         return {}
-    return OVER_STDIO if channel is STDIO else over_http(channel.get("http_version", "1.1"))
+    return OVER_STDIO if channel == STDIO else over_http(channel.http_version)
 
 
 def _peer_attributes(id: messages.Id, channel: Channel) -> Attributes:
-    http: Mapping[str, Any] = channel or {}
-    session = dict(http.get("headers", ())).get(b"mcp-session-id", b"").decode("latin-1")
+    if channel is None or channel == STDIO:
+        return _request_attributes(id, None)
+    session = channel.headers.get(b"mcp-session-id", b"").decode("latin-1")
     attributes = _request_attributes(id, session)
-    if http.get("client"):
-        attributes["client.address"], attributes["client.port"] = http["client"]
+    if channel.client:
+        attributes["client.address"], attributes["client.port"] = channel.client
     return attributes
 
 

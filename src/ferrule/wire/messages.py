@@ -69,6 +69,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 snapshot, restore = _encode, _decode
 # Valid inside a JSON string, but some clients split lines on them.
 _LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\x85\u2028\u2029"]
+_SHORT_BYTES = 2048
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -173,7 +174,9 @@ def decode(data: bytes, nesting: int) -> Any:
         raise ProtocolError(
             PARSE_ERROR, f"Not valid JSON ({error}). Send one whole JSON-RPC message in UTF-8."
         ) from None
-    if deeper_than(value, nesting):
+    # Few brackets cannot nest deeply. But in a long message, counting takes longer than the walk.
+    is_flat = len(data) < _SHORT_BYTES and data.count(b"{") + data.count(b"[") <= nesting
+    if not is_flat and deeper_than(value, nesting):
         raise _too_deep(nesting)
     return value
 

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Iterable
 
-from ferrule.transport.http.reply import Refusal, Scope, Send
+from ferrule.transport.http.request import HeaderList, Refusal
 from ferrule.wire.errors import brief
 from ferrule.wire.headers import Headers, is_loopback
 
@@ -23,24 +23,16 @@ class Access:
         # Only passes are kept, since a refusal raises.
         self.check = functools.lru_cache(maxsize=64)(self._check)
 
-    def with_cors(self, send: Send, method: str, headers: Headers) -> Send:
+    def cors_headers(self, method: str, headers: Headers) -> HeaderList:
         """Only origins listed by name may read replies: any local program can serve a page."""
         origin = headers[b"origin"]
         if not _fits(origin.decode("latin-1").lower(), self._origins):
-            return send
-        added = [(b"access-control-allow-origin", origin), (b"vary", b"Origin")]
+            return ()
+        allowed = [(b"access-control-allow-origin", origin), (b"vary", b"Origin")]
         if method == "OPTIONS":
             wanted = headers.get(b"access-control-request-headers", b"")
-            added += [(b"access-control-allow-headers", wanted), *_PREFLIGHT]
-        else:
-            added.append((b"access-control-expose-headers", b"Mcp-Session-Id, WWW-Authenticate"))
-
-        async def send_with_cors(message: Scope) -> None:
-            if message["type"] == "http.response.start":
-                message = {**message, "headers": [*message["headers"], *added]}
-            await send(message)
-
-        return send_with_cors
+            return [*allowed, (b"access-control-allow-headers", wanted), *_PREFLIGHT]
+        return [*allowed, (b"access-control-expose-headers", b"Mcp-Session-Id, WWW-Authenticate")]
 
     def _check(self, host: bytes | None, origin: bytes | None) -> None:
         if host is not None:

@@ -3,18 +3,13 @@
 import asyncio
 import logging
 import math
-import types
-from collections.abc import Awaitable, Generator, MutableMapping
-from typing import Any
 
 from ferrule.core.limits import Limits
-from ferrule.transport.http.reply import Receive, Refusal
+from ferrule.transport.http.request import HttpRequest, Refusal
 from ferrule.wire import messages
 from ferrule.wire.errors import UNAVAILABLE
 
 log = logging.getLogger("ferrule")
-
-_Part = MutableMapping[str, Any]
 
 # A body up to this size is outside the budget, so that large ones cannot hold it up.
 _SMALL_BYTES = 64 * 1024
@@ -42,50 +37,34 @@ class Bodies:
         self._timer: asyncio.TimerHandle | None = None
         self._warned_at = -math.inf
 
-    async def read(self, receive: Receive, content_length: bytes) -> bytes:
+    async def read(self, request: HttpRequest) -> bytes:
         """The whole body. Raises Refusal if it is too large, too slow or cut short."""
         size = self._limits.message_bytes
+        if request.body is not None and len(request.body) <= size:
+            return request.body
+        content_length = request.headers.get(b"content-length", b"")
         if content_length.isdigit():
             size = int(content_length[:20])
-            if size > self._limits.message_bytes:
-                raise self._too_large()
-        # The first step is taken by hand, so that a body which is already here needs no timer.
-        steps = receive().__await__()
-        try:
-            awaited = next(steps)
-        except StopIteration as stop:
-            part: _Part = stop.value
-        else:
-            return await self._read_in_parts(_resume(steps, awaited), receive, size)
-        if part.get("more_body") or part["type"] != "http.request":
-            return await self._read_in_parts(_ready(part), receive, size)
-        body: bytes = part.get("body", b"")
-        if len(body) > self._limits.message_bytes:
+        if request.body is not None or size > self._limits.message_bytes:
             raise self._too_large()
-        return body
-
-    async def _read_in_parts(self, first: Awaitable[_Part], receive: Receive, size: int) -> bytes:
         upload = asyncio.timeout(self._limits.request_seconds)
         body = bytearray()
         try:
             async with upload:
-                part = await first
-                while part["type"] == "http.request":
-                    chunk = part.get("body", b"")
-                    body += chunk
+                while True:
+                    part, is_last = await request.read()
+                    body += part
                     if len(body) > self._limits.message_bytes:
                         raise self._too_large()
-                    if not part.get("more_body"):
+                    if is_last:
                         return bytes(body)
-                    self._extend(upload, len(chunk) / _BYTES_PER_SECOND)
+                    self._extend(upload, len(part) / _BYTES_PER_SECOND)
                     if len(body) > _SMALL_BYTES and upload not in self._reserved:
                         await self._reserve(upload, size)
-                    part = await receive()
         except TimeoutError:
             raise (self._busy() if upload in self._waiting else self._too_slow()) from None
         finally:
             self._release(upload)
-        raise Refusal(400, "The connection closed before the body ended.")
 
     def _extend(self, upload: asyncio.Timeout, seconds: float) -> None:
         """Move a deadline, but never further from now than it was at the start."""
@@ -156,23 +135,3 @@ class Bodies:
 
 def _deadline(upload: asyncio.Timeout) -> float:
     return upload.when() or math.inf
-
-
-async def _ready(part: _Part) -> _Part:
-    return part
-
-
-@types.coroutine
-def _resume(steps: Generator[Any, Any, _Part], awaited: Any) -> Generator[Any, Any, _Part]:
-    """Go on with an awaitable whose first step has yielded `awaited`, as `await` would."""
-    try:
-        while True:
-            try:
-                sent = yield awaited
-            except BaseException as error:
-                awaited = steps.throw(error)
-            else:
-                awaited = steps.send(sent)
-    except StopIteration as stop:
-        part: _Part = stop.value
-        return part

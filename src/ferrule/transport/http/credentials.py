@@ -6,7 +6,8 @@ from ferrule.core.caller import ANONYMOUS, Caller
 from ferrule.core.events import CallerRefused, Events
 from ferrule.guard.authenticator import Authenticator
 from ferrule.guard.identity import AuthenticationError
-from ferrule.transport.http.reply import Refusal, Reply, Scope
+from ferrule.transport.http.reply import Reply
+from ferrule.transport.http.request import HttpRequest, Refusal
 from ferrule.wire import messages
 from ferrule.wire.errors import UNAUTHORIZED
 from ferrule.wire.headers import Headers
@@ -41,12 +42,13 @@ class Credentials:
             self._challenge = [f'resource_metadata="{location}"']
             self._challenge += [f'scope="{" ".join(scopes)}"'] * bool(scopes)
 
-    def own_url(self, headers: Headers, scope: Scope, path: str) -> bytes:
+    def own_url(self, request: HttpRequest, path: str) -> bytes:
         """The URL by which a request's sender reaches us, as well as can be told."""
         jwt = self._authenticator.settings.jwt
         if jwt:
             return jwt.resource.encode()
-        is_secure = scope.get("scheme") == "https" or headers.get(b"x-forwarded-proto") == b"https"
+        headers = request.headers
+        is_secure = request.is_secure or headers.get(b"x-forwarded-proto") == b"https"
         scheme = b"https" if is_secure else b"http"
         return b"%s://%s%s" % (scheme, headers.get(b"host", b"HOST"), quote(path).encode())
 
@@ -58,22 +60,15 @@ class Credentials:
             return None
         return identity.caller
 
-    async def check(self, reply: Reply, scope: Scope) -> None:
+    async def check(self, reply: Reply) -> None:
         """Set the reply's caller, or refuse."""
-        address = reply.address = address_of(scope)
+        address = reply.request.address
         try:
             reply.caller, reply.expires = await self._authenticator.identify(reply.headers, address)
         except AuthenticationError as error:
             self._events.emit(CallerRefused(ANONYMOUS, f"From {address}: {error}", "credentials"))
             if error.status != 503:
                 fields = [f'error="{error.error}"'] * bool(error.error) + self._challenge
-                reply.extra_headers = [
-                    (b"www-authenticate", f"Bearer {', '.join(fields)}".encode())
-                ]
+                challenge = f"Bearer {', '.join(fields)}"
+                reply.request.add_header(b"www-authenticate", challenge.encode())
             raise Refusal(error.status, str(error), UNAUTHORIZED) from None
-
-
-def address_of(scope: Scope) -> str:
-    """The address from which a request came."""
-    client = scope.get("client")
-    return str(client[0]) if client else ""

@@ -1,32 +1,32 @@
-"""One HTTP request and its response, as an ASGI application receives and sends them."""
+"""A request on a connection of our own listener, and the writing of its response."""
 
 import asyncio
 import contextvars
 import email.utils
 import logging
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
-from typing import Any
+from typing import Protocol
 
-from ferrule.transport.http.reply import Receive, Scope, Send
+from ferrule.transport.http.request import HeaderList, HttpRequest, cut_short
 
 log = logging.getLogger("ferrule")
 
 _STATUS_LINES = {int(one): f"HTTP/1.1 {one:d} {one.phrase}\r\n".encode() for one in HTTPStatus}
-_NO_CONTENT = 204
-# Reading pauses while this much of a body waits for the application.
+_CLOSE = b"connection", b"close"
+# Reading pauses while this much of a body waits for the endpoint.
 _WAITING_BODY_BYTES = 64 * 1024
 
 
 class Site:
-    """What all connections to one port share."""
+    """What all connections to one port share. `serve` answers a request."""
 
-    def __init__(self, application: Callable[[Scope, Receive, Send], Awaitable[None]]) -> None:
-        self.application = application
+    def __init__(self, serve: Callable[[HttpRequest], Awaitable[None]]) -> None:
+        self.serve = serve
         self.loop = asyncio.get_running_loop()
         # Each request starts from a copy, so that it sees no variable that another has set.
         self.context = contextvars.copy_context()
-        self.tasks: set[asyncio.Task[None]] = set()
+        self.tasks: dict[Cycle, asyncio.Task[None]] = {}
         # If false, each response tells its client not to use the connection again.
         self.keeps_alive = True
         self.update_date()
@@ -36,152 +36,138 @@ class Site:
         self.date_line = f"date: {email.utils.formatdate(usegmt=True)}\r\n".encode()
 
 
-class Cycle:
-    """Runs the application for one request.
+class Connection(Protocol):
+    """What a cycle needs of its connection."""
+
+    site: Site
+    transport: asyncio.Transport
+    # Set unless the client is behind in reading.
+    is_writable: asyncio.Event
+
+    def go_on(self) -> None:
+        """A response has ended, so the next request may have its turn."""
+
+
+class Cycle(HttpRequest):
+    """`HttpRequest` describes most methods. The connection fills in its attributes.
 
     Attributes:
         has_begun: Whether the response's head has been written.
         is_answered: Whether the whole response has been written.
-        has_whole_body: Whether the request's body has arrived.
     """
 
-    has_begun = False
-    is_answered = False
-    has_whole_body = False
-    _has_unread_end = False
-    _has_sent_continue = False
-    _is_chunked = False
+    # What has come of a body that did not come with its head, and has not been read.
+    _unread: bytearray | None = None
+    _was_asked_for_body = False
     _waiter: asyncio.Future[None] | None = None
 
-    def __init__(
-        self,
-        site: Site,
-        transport: asyncio.Transport,
-        is_writable: asyncio.Event,
-        scope: Scope,
-        keeps_alive: bool,
-    ) -> None:
-        self._site = site
-        self._transport = transport
-        self._is_writable = is_writable
-        self._scope = scope
+    def __init__(self, connection: Connection, keeps_alive: bool) -> None:
+        self.has_begun = self.is_answered = self._has_whole_body = False
+        self._connection = connection
         self._keeps_alive = keeps_alive
-        self._parts: list[bytes] = []
-        self._waiting_bytes = 0
 
-    def start(self, on_answered: Callable[[], None]) -> None:
-        """`on_answered` is called when the connection is free for the next response."""
-        site = self._site
-        self._on_answered = on_answered
-        self._task = site.loop.create_task(self._run(), context=site.context.copy())
-        site.tasks.add(self._task)
-
-    def add_body(self, part: bytes) -> None:
-        """Take a part of the request's body. What comes after the response is dropped."""
-        if not self.is_answered:
-            self._parts.append(part)
-            self._waiting_bytes += len(part)
-            if self._waiting_bytes > _WAITING_BODY_BYTES:
-                self._transport.pause_reading()
-            self.wake()
-
-    def end_body(self) -> None:
-        """Note that the request's body is complete."""
-        self.has_whole_body = self._has_unread_end = True
-        self.wake()
-
-    def wake(self) -> None:
-        """Let a waiting `receive` look again."""
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
-
-    async def _run(self) -> None:
+    async def run(self) -> None:
+        """Have the endpoint answer it."""
+        site = self._connection.site
         try:
-            await self._site.application(self._scope, self._receive, self._send)
+            await site.serve(self)
         except Exception:
             log.exception("An HTTP request failed")
         finally:
-            self._site.tasks.discard(self._task)
-            del self._task
+            del site.tasks[self]
             if not self.is_answered:
                 refusal = last_response(500, "The request failed. The server's log has the cause.")
                 self._write(b"" if self.has_begun else refusal)
-                self._transport.close()
+                self._connection.transport.close()
 
-    async def _receive(self) -> MutableMapping[str, Any]:
-        while not (self.is_answered or self._transport.is_closing()):
-            if self._parts or self._has_unread_end:
-                body = b"".join(self._parts)
-                self._parts, self._waiting_bytes, self._has_unread_end = [], 0, False
-                if self.has_whole_body and len(body) > _WAITING_BODY_BYTES:
-                    self._transport.resume_reading()  # Only a read finds a disconnection.
-                return {"type": "http.request", "body": body, "more_body": not self.has_whole_body}
-            if not self.has_whole_body:
-                self._ask_for_body()
-            self._waiter = self._site.loop.create_future()
-            await self._waiter
-        return {"type": "http.disconnect"}
+    def add_body(self, part: bytes, is_last: bool) -> None:
+        """Take what one read has brought of the body. What comes after the response is dropped."""
+        self._has_whole_body = is_last
+        if is_last and self._unread is None:
+            self.body = part
+        elif not self.is_answered:
+            self._unread = (self._unread or bytearray()) + part
+            if len(self._unread) > _WAITING_BODY_BYTES and not is_last:
+                self._connection.transport.pause_reading()
+            self.wake()
 
-    def _ask_for_body(self) -> None:
-        self._transport.resume_reading()
-        if self._awaits_continue():
-            self._has_sent_continue = True
-            self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    def wake(self) -> None:
+        """Let whoever waits for the client look again."""
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
-    def _awaits_continue(self) -> bool:
-        return not self._has_sent_continue and any(
-            name == b"expect" and value.lower() == b"100-continue"
-            for name, value in self._scope["headers"]
-        )
+    async def read(self) -> tuple[bytes, bool]:
+        transport = self._connection.transport
+        while not (self._unread or self._has_whole_body):
+            if transport.is_closing():
+                raise cut_short()
+            transport.resume_reading()
+            if self._awaits_continue():
+                self._was_asked_for_body = True
+                self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            await self._wait()
+        part, self._unread = bytes(self._unread or b""), bytearray()
+        return part, self._has_whole_body
 
-    async def _send(self, message: MutableMapping[str, Any]) -> None:
-        if message["type"] == "http.response.start":
-            self._start_message = message  # It leaves with the body, in one packet.
-            return
-        if not self._is_writable.is_set():
-            await self._is_writable.wait()
-        head = b"" if self.has_begun else self._head()
-        body = b"" if self._scope["method"] == "HEAD" else message["body"]
-        is_last = not message.get("more_body")
+    async def wait_until_gone(self) -> None:
+        while not self._connection.transport.is_closing():
+            await self._wait()
+
+    async def respond(self, status: int, content_type: bytes = b"", body: bytes = b"") -> None:
+        lines = b"" if status == 204 else b"content-length: %d\r\n" % len(body)
+        if content_type:
+            lines += b"content-type: %s\r\n" % content_type
+        head = self._head(status, lines)
+        self._write(head if self.method == "HEAD" else head + body)
+        self._end()
+
+    async def begin_stream(self, headers: HeaderList) -> None:
+        # For HTTP/1.0, the end of the connection is the end of the stream.
+        self._is_chunked = self.http_version == "1.1"
+        framing = b"transfer-encoding: chunked\r\n" if self._is_chunked else b""
+        self._write(self._head(200, _lines(headers) + framing))
+
+    async def write(self, data: bytes, is_last: bool) -> None:
+        await self._connection.is_writable.wait()
         if self._is_chunked:
-            body = b"%x\r\n%s\r\n" % (len(body), body) if body else b""
-            body += b"0\r\n\r\n" if is_last else b""
-        self._write(head + body)
+            data = b"%x\r\n%s\r\n" % (len(data), data) if data else b""
+            data += b"0\r\n\r\n" if is_last else b""
+        self._write(data)
         if is_last:
             self._end()
 
-    def _head(self) -> bytes:
-        status, headers = self._start_message["status"], self._start_message["headers"]
-        lines = b"".join([b"%s: %s\r\n" % pair for pair in headers])
-        if not lines.count(b"\n") == lines.count(b"\r") == len(headers):
-            raise ValueError("A header of the response holds a line break.")
-        head = _STATUS_LINES[status] + self._site.date_line + lines
-        if b"\ncontent-length:" not in head and status != _NO_CONTENT:
-            # For HTTP/1.0, the end of the connection is the end of the body.
-            self._is_chunked = self._scope["http_version"] == "1.1"
-            head += b"transfer-encoding: chunked\r\n" if self._is_chunked else b""
+    async def _wait(self) -> None:
+        self._waiter = self._connection.site.loop.create_future()
+        await self._waiter
+
+    def _awaits_continue(self) -> bool:
+        is_expected = self.headers.get(b"expect", b"").lower() == b"100-continue"
+        return is_expected and not self._was_asked_for_body
+
+    def _head(self, status: int, lines: bytes) -> bytes:
+        site = self._connection.site
         # A client that was never asked for its body may send it, or may send its next request.
-        is_unclear = not self.has_whole_body and self._awaits_continue()
-        if b"\nconnection: close\r" in head:
-            self._keeps_alive = False
-        elif is_unclear or not (self._keeps_alive and self._site.keeps_alive):
-            self._keeps_alive = False
-            head += b"connection: close\r\n"
+        is_unclear = not self._has_whole_body and self._awaits_continue()
+        if is_unclear or not (self._keeps_alive and site.keeps_alive):
+            self.add_header(*_CLOSE)
+        if self.added_headers:
+            lines += _lines(self.added_headers)
+            self._keeps_alive = _CLOSE not in self.added_headers
         self.has_begun = True
-        return head + b"\r\n"
+        return b"".join((_STATUS_LINES[status], site.date_line, lines, b"\r\n"))
 
     def _write(self, data: bytes) -> None:
-        if not self._transport.is_closing():
-            self._transport.write(data)
+        transport = self._connection.transport
+        if not transport.is_closing():
+            transport.write(data)
 
     def _end(self) -> None:
         self.is_answered = True
-        self._parts.clear()
-        self.wake()
-        if not self._keeps_alive:
-            self._transport.close()
-        elif not self._transport.is_closing():
-            self._on_answered()
+        self.body = None
+        if self._keeps_alive:
+            self._connection.go_on()
+        else:
+            self._connection.transport.close()
 
 
 def last_response(status: int, reason: str) -> bytes:
@@ -189,3 +175,10 @@ def last_response(status: int, reason: str) -> bytes:
     text = f"{reason}\n".encode()
     headers = b"content-type: text/plain\r\ncontent-length: %d\r\nconnection: close" % len(text)
     return b"%s%s\r\n\r\n%s" % (_STATUS_LINES[status], headers, text)
+
+
+def _lines(headers: HeaderList) -> bytes:
+    lines = b"".join([b"%s: %s\r\n" % pair for pair in headers])
+    if not lines.count(b"\n") == lines.count(b"\r") == len(headers):
+        raise ValueError("A header of the response holds a line break.")
+    return lines

@@ -1,4 +1,4 @@
-"""The ASGI application: checks a request, reads it, and hands it to its era."""
+"""The endpoint: checks a request, reads it, and hands it to its era."""
 
 import functools
 from collections.abc import Awaitable, Callable
@@ -11,18 +11,19 @@ from ferrule.transport import modern
 from ferrule.transport.http import metrics, probes
 from ferrule.transport.http.access import Access
 from ferrule.transport.http.bodies import Bodies
-from ferrule.transport.http.credentials import Credentials, address_of
-from ferrule.transport.http.reply import Receive, Refusal, Reply, Scope, Send, Waiting
+from ferrule.transport.http.credentials import Credentials
+from ferrule.transport.http.reply import Reply, Waiting
+from ferrule.transport.http.request import HttpRequest, Refusal
 from ferrule.transport.http.streams import OpenStreams
 from ferrule.transport.legacy import sse, streamable
 from ferrule.transport.service import Service
 from ferrule.wire import errors, messages, revisions
 from ferrule.wire.errors import ProtocolError, brief
-from ferrule.wire.headers import OWN_URL, Headers
+from ferrule.wire.headers import OWN_URL
 from ferrule.wire.messages import Id, Malformed, Request
 
 # Answers a request. It must make its own checks of Host, Origin and credentials.
-Route = Callable[[Reply, Scope], Awaitable[None]]
+Route = Callable[[Reply], Awaitable[None]]
 
 _HEALTH, _READY, _SSE = "/health", "/ready", "/sse"
 _MODERN = revisions.MODERN.encode()
@@ -80,40 +81,29 @@ class Endpoint:
         if self._handover:
             self._routes["POST", f"{self._path}/credentials"] = self._hand_over
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return
-        headers: Headers = dict(scope["headers"])
-        if len(headers) != len(scope["headers"]):
-            headers = _joined(scope["headers"])
-        if origin := headers.get(b"origin"):
-            send = self._access.with_cors(send, scope["method"], headers)
-        reply = Reply(scope, headers, receive, send, self._service.limits, self._waiting)
-        root = scope.get("root_path", "")
-        path, method, id = scope["path"], scope["method"], None
-        # Behind a proxy that strips a prefix, Starlette's root names it but its path does not.
-        if not path.startswith(root):
-            path = scope.get("app_root_path", "") + path
-        path = path.removeprefix(root).rstrip("/")
+    async def serve(self, request: HttpRequest) -> None:
+        """Answer one request."""
+        method, path, headers, id = request.method, request.path, request.headers, None
+        origin = headers.get(b"origin")
+        if origin:
+            request.added_headers = self._access.cors_headers(method, headers)
+        reply = Reply(request, self._service.limits, self._waiting)
         try:
             if (method, path) in self._routes:
-                return await self._routes[method, path](reply, scope)
+                return await self._routes[method, path](reply)
             self._access.check(headers.get(b"host"), origin)
             if method == "OPTIONS" and origin:
                 return await reply.finish(None, 204)  # A browser's preflight has no credentials.
             if self._credentials and path in (self._path, _SSE):
-                await self._credentials.check(reply, scope)
+                await self._credentials.check(reply)
                 if self._handover:
-                    headers[OWN_URL] = self._credentials.own_url(headers, scope, root + self._path)
+                    headers[OWN_URL] = self._credentials.own_url(request, request.root + self._path)
             if method != "POST" or path != self._path:
-                return await self._other(reply, method, path, root)
+                return await self._other(reply, method, path, request.root)
 
             _check_media_types(reply)
-            value = messages.decode(
-                await self._bodies.read(receive, headers.get(b"content-length", b"")),
-                self._service.limits.nesting,
-            )
-            if scope["query_string"] and (stream := _stream_id(scope)):
+            value = messages.decode(await self._bodies.read(request), self._service.limits.nesting)
+            if request.query and (stream := _stream_id(request.query)):
                 return await self._streams.post(reply, stream, value)
             if type(value) is list:
                 return await self._legacy.post_batch(reply, value)
@@ -155,44 +145,44 @@ class Endpoint:
         elif method not in ("GET", "DELETE") or (
             reply.headers.get(b"mcp-protocol-version") == _MODERN and not in_session
         ):
-            reply.extra_headers = [(b"allow", b"GET, POST, DELETE")]
+            reply.request.add_header(b"allow", b"GET, POST, DELETE")
             raise Refusal(405, "Send MCP requests by POST. GET and DELETE are for legacy sessions.")
         else:
             await (self._legacy.get if method == "GET" else self._legacy.delete)(reply)
 
-    async def _resource_metadata(self, reply: Reply, scope: Scope) -> None:
+    async def _resource_metadata(self, reply: Reply) -> None:
         assert self._credentials
         self._access.check(reply.headers.get(b"host"), reply.headers.get(b"origin"))
         await _document(reply, self._credentials.metadata, 200)
 
-    async def _hand_over(self, reply: Reply, scope: Scope) -> None:
+    async def _hand_over(self, reply: Reply) -> None:
         handover, headers = self._handover, reply.headers
         assert handover
         self._access.check(headers.get(b"host"), headers.get(b"origin"))
         if self._credentials:
-            await self._credentials.check(reply, scope)
+            await self._credentials.check(reply)
         _check_media_types(reply)
         reply.takes_events = False
-        body = await self._bodies.read(reply.receive, headers.get(b"content-length", b""))
+        body = await self._bodies.read(reply.request)
         answer = await handover(reply.caller, messages.decode(body, self._service.limits.nesting))
-        reply.extra_headers = [(b"cache-control", b"no-store")]
+        reply.request.add_header(b"cache-control", b"no-store")
         await reply.finish(messages.encode(answer), 200)
 
-    async def _health(self, reply: Reply, scope: Scope) -> None:
-        status, report = await probes.health(self._service, await self._may_call(reply, scope))
+    async def _health(self, reply: Reply) -> None:
+        status, report = await probes.health(self._service, await self._may_call(reply))
         await _document(reply, messages.encode(report), status)
 
-    async def _ready(self, reply: Reply, scope: Scope) -> None:
-        status, report = await probes.readiness(self._service, await self._may_call(reply, scope))
+    async def _ready(self, reply: Reply) -> None:
+        status, report = await probes.readiness(self._service, await self._may_call(reply))
         await _document(reply, messages.encode(report), status)
 
-    async def _may_call(self, reply: Reply, scope: Scope) -> bool:
-        return await self._caller_now(reply, address_of(scope)) is not None
+    async def _may_call(self, reply: Reply) -> bool:
+        return await self._caller_now(reply) is not None
 
     async def _is_current(self, reply: Reply) -> bool:
-        return await self._caller_now(reply, reply.address) == reply.caller
+        return await self._caller_now(reply) == reply.caller
 
-    async def _caller_now(self, reply: Reply, address: str) -> Caller | None:
+    async def _caller_now(self, reply: Reply) -> Caller | None:
         """Whom a request would be from if it came now. None if it would be refused."""
         try:
             self._access.check(reply.headers.get(b"host"), reply.headers.get(b"origin"))
@@ -200,7 +190,7 @@ class Endpoint:
             return None
         if not self._credentials:
             return ANONYMOUS
-        return await self._credentials.caller(reply.headers, address)
+        return await self._credentials.caller(reply.headers, reply.request.address)
 
 
 def _check_media_types(reply: Reply) -> None:
@@ -222,18 +212,9 @@ async def _document(reply: Reply, data: bytes, status: int) -> None:
 async def _refuse(reply: Reply, id: Id | None, error: ProtocolError) -> None:
     status = error.status if isinstance(error, Refusal) else _STATUSES.get(error.code, 400)
     if status == 408:
-        reply.extra_headers = [(b"connection", b"close")]
+        reply.request.add_header(b"connection", b"close")
     await reply.finish(messages.encode(messages.response(id, error)), status)
 
 
-def _stream_id(scope: Scope) -> str:
-    query: str = scope["query_string"].decode("latin-1")
-    return parse_qs(query).get(sse.QUERY, [""])[0]
-
-
-def _joined(pairs: list[tuple[bytes, bytes]]) -> Headers:
-    """A repeated header is one list, so a proxy and this server cannot each pick their own."""
-    headers: Headers = {}
-    for name, value in pairs:
-        headers[name] = headers[name] + b", " + value if name in headers else value
-    return headers
+def _stream_id(query: bytes) -> str:
+    return parse_qs(query.decode("latin-1")).get(sse.QUERY, [""])[0]

@@ -50,7 +50,7 @@ class _Listener:
         self._socket = listener
         self._port_closed = port_closed
         self._loop = asyncio.get_running_loop()
-        self._site = Site(Endpoint(service))
+        self._site = Site(Endpoint(service).serve)
         self._connections: set[Protocol] = set()
         self._stop = asyncio.Event()
         self._is_stopping = False
@@ -95,7 +95,7 @@ class _Listener:
         if not self._is_forced:
             await self._service.drain(deadline - self._loop.time())
         await self._write_last_replies()
-        for task in self._site.tasks:
+        for task in self._site.tasks.values():
             task.cancel()
 
     async def _close_port(self, server: asyncio.Server) -> None:

@@ -5,31 +5,28 @@ from collections.abc import Awaitable, Callable
 
 from ferrule.core.caller import ANONYMOUS, Caller
 from ferrule.core.events import CallerRefused, Events
-from ferrule.transport.http.credentials import address_of
 from ferrule.transport.http.options import MetricsOptions
-from ferrule.transport.http.reply import Refusal, Reply, Scope
+from ferrule.transport.http.reply import Reply
+from ferrule.transport.http.request import Refusal
 from ferrule.wire.errors import UNAUTHORIZED
 
 PATH = "/metrics"
 
-_TEXT = (b"content-type", b"text/plain; version=0.0.4; charset=utf-8")
+_TEXT = b"text/plain; version=0.0.4; charset=utf-8"
 
-# Whom a request from an address is from. None if it may not call.
-Identify = Callable[[Reply, str], Awaitable[Caller | None]]
+# Whom a request is from. None if it may not call.
+Identify = Callable[[Reply], Awaitable[Caller | None]]
 
 
-async def serve(
-    options: MetricsOptions, identify: Identify, events: Events, reply: Reply, scope: Scope
-) -> None:
+async def serve(options: MetricsOptions, identify: Identify, events: Events, reply: Reply) -> None:
     """Metrics name every tool, also those that a role hides. So a caller may not read them."""
     # The token is enough for any Host, because scrapers come by an instance's address.
     if not _has_token(reply, options.token):
-        address = address_of(scope)
-        caller = await identify(reply, address)
+        caller = await identify(reply)
         if not (caller and (options.is_open or set(caller.roles) & set(options.roles))):
-            reason = f"From {address}: This caller may not read {PATH}."
+            reason = f"From {reply.request.address}: This caller may not read {PATH}."
             events.emit(CallerRefused(caller or ANONYMOUS, reason, "credentials"))
-            reply.extra_headers = [(b"www-authenticate", b'Bearer realm="metrics"')]
+            reply.request.add_header(b"www-authenticate", b'Bearer realm="metrics"')
             raise Refusal(
                 403 if caller and caller.name else 401,
                 "Set token under [metrics], and send it as Authorization: Bearer TOKEN. "

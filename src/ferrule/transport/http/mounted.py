@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from ferrule.core.errors import report_crash
+from ferrule.transport.http.asgi import AsgiRequest, Receive, Scope, Send
 from ferrule.transport.http.endpoint import Endpoint
-from ferrule.transport.http.reply import Receive, Scope, Send
 from ferrule.transport.service import Service
 from ferrule.wire import messages
 from ferrule.wire.errors import UNAVAILABLE, ProtocolError
@@ -28,16 +28,17 @@ class Mounted:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._follow_lifespan(receive, send)
+        if scope["type"] != "http":
+            return
+        request = AsgiRequest(scope, receive, send)
         try:
             endpoint = await self._endpoint()
         except Exception as error:
             failure = ProtocolError(UNAVAILABLE, report_crash("start-up", error))
-            headers = [(b"content-type", b"application/json")]
-            await send({"type": "http.response.start", "status": 503, "headers": headers})
             body = messages.encode(messages.response(None, failure))
-            await send({"type": "http.response.body", "body": body})
+            await request.respond(503, b"application/json", body)
         else:
-            await endpoint(scope, receive, send)
+            await endpoint.serve(request)
 
     @contextlib.asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:

@@ -1,6 +1,7 @@
-"""One HTTP/1.1 connection. httptools parses it, and each request goes to an ASGI application."""
+"""One HTTP/1.1 connection. httptools parses it, and each request becomes a `Cycle`."""
 
 import asyncio
+import functools
 from collections import deque
 from typing import cast
 from urllib.parse import unquote
@@ -8,6 +9,7 @@ from urllib.parse import unquote
 import httptools
 
 from ferrule.transport.http.cycle import Cycle, Site, last_response
+from ferrule.transport.http.request import joined
 
 # httptools would buffer a request's head, or its trailers, without end.
 _MOST_HEAD_BYTES = 256 * 1024
@@ -19,7 +21,6 @@ class Protocol(asyncio.Protocol):
 
     Attributes:
         cycle: The request that is being answered, or else the one that was answered last.
-        is_in_head: Whether a request has begun, and its head has not ended.
         is_idle: Whether a response has ended, and no byte has come since.
     """
 
@@ -27,30 +28,47 @@ class Protocol(asyncio.Protocol):
 
     def __init__(self, site: Site, connections: set["Protocol"]) -> None:
         """It is in `connections` while it is open."""
+        self.site = site
         self.cycle: Cycle | None = None
-        self.is_in_head = False
         self.is_idle = False
-        self._site = site
+        self.is_writable = asyncio.Event()
+        self.is_writable.set()
         self._connections = connections
-        self._is_writable = asyncio.Event()
-        self._is_writable.set()
-        self._parser = self._new_parser()
-        self._url = b""
+        self._url = bytearray()
         self._headers: list[tuple[bytes, bytes]] = []
+        self._body: list[bytes] = []
+        # The parser calls these two as well.
+        self.on_url = self._url.extend
+        self.on_body = self._body.append
+        self._parser = self._new_parser()
         # The request whose body is arriving.
         self._incoming: Cycle | None = None
-        self._pipeline: deque[Cycle] = deque()
+        self._waiting: deque[Cycle] = deque()
         self._head_bytes = 0
 
     @property
-    def is_answering(self) -> bool:
-        """Whether the application has a request whose response has not ended."""
-        return self.cycle is not None and not self.cycle.is_answered
+    def is_in_head(self) -> bool:
+        """Whether a request has begun, and its head has not ended."""
+        return bool(self._url)
 
     @property
     def is_in_body(self) -> bool:
-        """Whether the body of the request that is being answered is still arriving."""
+        """Whether the body of `cycle` is still arriving."""
         return self.cycle is not None and self.cycle is self._incoming
+
+    @property
+    def is_answering(self) -> bool:
+        """Whether a request has come whose response has not ended."""
+        return bool(self._waiting or (self.cycle and not self.cycle.is_answered))
+
+    def go_on(self) -> None:
+        """Begin the next request, unless the client has yet to read the responses before it."""
+        if not self._waiting:
+            self.is_idle = not self._url
+        elif self._is_free() and not self.transport.is_closing():
+            self._start(self._waiting.popleft())
+        if not self._waiting:
+            self.transport.resume_reading()
 
     def time_out(self) -> None:
         """Close a connection on which no whole head has come."""
@@ -68,101 +86,86 @@ class Protocol(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._connections.discard(self)
-        self._pipeline.clear()
-        self._is_writable.set()
+        self.is_writable.set()
         if self.cycle:
             self.cycle.wake()
         # These point back here, and would wait for the collector.
+        self._waiting.clear()
         self.cycle = self._incoming = None
         del self._parser
 
     def pause_writing(self) -> None:
-        self._is_writable.clear()
+        self.is_writable.clear()
 
     def resume_writing(self) -> None:
-        self._is_writable.set()
+        self.is_writable.set()
+        if self._waiting:
+            self.go_on()
 
     def data_received(self, data: bytes) -> None:
         self.is_idle = False
         self._head_bytes += len(data)
-        while data:
+        while True:
             try:
                 self._parser.feed_data(data)
                 break
             except httptools.HttpParserUpgrade as upgrade:
                 if b"upgrade" not in dict(self._headers):
                     return self._refuse(405, "This is an MCP server, not a proxy.")  # CONNECT
-                data = self._head_without_upgrade() + data[upgrade.args[0] :]
+                data = self._take_head_without_upgrade() + data[upgrade.args[0] :]
                 self._parser = self._new_parser()
             except httptools.HttpParserError:
                 return self._refuse(400, _NOT_HTTP)
+        if self._incoming:
+            if self._body:
+                self._head_bytes = 0
+            self._incoming.add_body(b"".join(self._body), False)
+            self._body.clear()
         if self._head_bytes > _MOST_HEAD_BYTES:
             self._refuse(431, "The request's headers are larger than 256 KiB. Send fewer.")
 
     # The parser calls these.
 
-    def on_message_begin(self) -> None:
-        self.is_in_head = True
-        self._url = b""
-        self._headers = []
-
-    def on_url(self, part: bytes) -> None:
-        self._url += part
-
     def on_header(self, name: bytes, value: bytes) -> None:
-        # A trailer must not pass for a header, which a proxy in front may have checked.
-        if self.is_in_head:
-            self._headers.append((name.lower(), value.rstrip(b" \t")))
+        self._headers.append((name.lower(), value.rstrip()))
 
     def on_headers_complete(self) -> None:
-        parser = self._parser
-        self.is_in_head = False
+        parser, pairs = self._parser, self._headers
         if parser.should_upgrade():
             return
-        self._head_bytes = 0
-        url = httptools.parse_url(self._url)
-        path = (url.path or b"/").decode("ascii")
         version = parser.get_http_version()
-        scope = {
-            "type": "http",
-            "http_version": version,
-            "method": parser.get_method().decode(),
-            "path": unquote(path) if "%" in path else path,
-            "query_string": url.query or b"",
-            "headers": self._headers,
-            "client": self._client,
-        }
-        keeps_alive = version == "1.1" and parser.should_keep_alive()
-        cycle = Cycle(self._site, self.transport, self._is_writable, scope, keeps_alive)
+        cycle = Cycle(self, version == "1.1" and parser.should_keep_alive())
+        cycle.method = parser.get_method().decode()
+        cycle.path, cycle.query = _path_and_query(bytes(self._url))
+        cycle.headers = dict(pairs)
+        if len(cycle.headers) != len(pairs):
+            cycle.headers = joined(pairs)
+        cycle.http_version = version
+        cycle.client = self._client
+        self._url.clear()
+        self._head_bytes = 0
         self._incoming = cycle
-        if self.cycle is None or self.cycle.is_answered:
+        if not self._waiting and self._is_free():
             self._start(cycle)
         else:
-            self._pipeline.append(cycle)
+            self._waiting.append(cycle)
             self.transport.pause_reading()
-
-    def on_body(self, part: bytes) -> None:
-        self._head_bytes = 0
-        if self._incoming:
-            self._incoming.add_body(part)
 
     def on_message_complete(self) -> None:
         if self._incoming:
-            self._head_bytes = 0
-            self._incoming.end_body()
+            self._incoming.add_body(b"".join(self._body), True)
             self._incoming = None
+            self._body.clear()
+            self._headers.clear()  # With any trailers, which a proxy in front has not checked.
+            self._head_bytes = 0
+
+    def _is_free(self) -> bool:
+        return (self.cycle is None or self.cycle.is_answered) and self.is_writable.is_set()
 
     def _start(self, cycle: Cycle) -> None:
+        site = self.site
         self.cycle = cycle
-        cycle.start(self._on_answered)
-
-    def _on_answered(self) -> None:
-        if self._pipeline:
-            self._start(self._pipeline.popleft())
-        else:
-            self.is_idle = not self.is_in_head
-        if not self._pipeline:
-            self.transport.resume_reading()
+        site.tasks[cycle] = site.loop.create_task(cycle.run(), context=site.context.copy())
 
     def _new_parser(self) -> httptools.HttpRequestParser:
         parser = httptools.HttpRequestParser(self)
@@ -170,7 +173,7 @@ class Protocol(asyncio.Protocol):
         parser.set_dangerous_leniencies(lenient_data_after_close=True)
         return parser
 
-    def _head_without_upgrade(self) -> bytes:
+    def _take_head_without_upgrade(self) -> bytes:
         """Some clients offer HTTP/2 with every request, and httptools then drops its body.
 
         So the request is read again without the offer.
@@ -178,6 +181,8 @@ class Protocol(asyncio.Protocol):
         version = self._parser.get_http_version().encode()
         lines = [b"%s %s HTTP/%s" % (self._parser.get_method(), self._url, version)]
         lines += [b"%s: %s" % pair for pair in self._headers if pair[0] != b"upgrade"]
+        self._url.clear()
+        self._headers.clear()
         return b"\r\n".join([*lines, b"", b""])
 
     def _refuse(self, status: int, reason: str) -> None:
@@ -189,3 +194,9 @@ class Protocol(asyncio.Protocol):
         if is_its_turn and not self.transport.is_closing():
             self.transport.write(last_response(status, reason))
         self.transport.close()
+
+
+@functools.lru_cache(maxsize=16)
+def _path_and_query(target: bytes) -> tuple[str, bytes]:
+    url = httptools.parse_url(target)
+    return unquote((url.path or b"").decode("ascii")).rstrip("/"), url.query or b""

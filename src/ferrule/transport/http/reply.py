@@ -5,23 +5,19 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Awaitable, Callable, Coroutine, MutableMapping, Sequence
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from ferrule.core.caller import ANONYMOUS
 from ferrule.core.limits import Limits
 from ferrule.transport.exchange import Exchange
+from ferrule.transport.http.request import HttpRequest, Refusal
 from ferrule.transport.service import Service
 from ferrule.wire import framing, messages
-from ferrule.wire.errors import INVALID_REQUEST, ProtocolError
-from ferrule.wire.headers import Headers
+from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json, Request
 
-Scope = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
-Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
-
-_JSON = (b"content-type", b"application/json")
+_JSON = b"application/json"
 _STREAM = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -30,14 +26,6 @@ _STREAM = [
 # A call that ends sooner than this never pays for the tasks that watch its connection.
 _WATCH_AFTER_SECONDS = 0.05
 _LONGEST_STREAM_SECONDS = 365 * 86400
-
-
-class Refusal(ProtocolError):
-    """An error that has an HTTP status of its own."""
-
-    def __init__(self, status: int, message: str, code: int = INVALID_REQUEST) -> None:
-        super().__init__(code, message)
-        self.status = status
 
 
 class Streams(Protocol):
@@ -73,34 +61,25 @@ class Waiting:
 
 
 class Reply:
-    def __init__(
-        self,
-        scope: Scope,
-        headers: Headers,
-        receive: Receive,
-        send: Send,
-        limits: Limits,
-        waiting: Waiting,
-    ) -> None:
-        self.scope = scope
-        self.headers = headers
-        self.takes_json, self.takes_events = _accepted(headers.get(b"accept", b""))
-        self.caller = ANONYMOUS
-        self.address = ""
-        # When the caller's credentials run out, and with them any stream of notifications.
-        self.expires = math.inf
-        self._expiry: asyncio.TimerHandle | None = None
-        self.extra_headers: Sequence[tuple[bytes, bytes]] = ()
-        self.receive = receive
-        self._send = send
+    """What the endpoint knows of a request, and what it sends back."""
+
+    caller = ANONYMOUS
+    # When the caller's credentials run out, and with them any stream of notifications.
+    expires = math.inf
+    _expiry: asyncio.TimerHandle | None = None
+    _stream: "_Stream | None" = None
+    _drop_cancels = False
+
+    def __init__(self, request: HttpRequest, limits: Limits, waiting: Waiting) -> None:
+        self.request = request
+        self.headers = request.headers
+        self.takes_json, self.takes_events = _accepted(request.headers.get(b"accept", b""))
         self._limits = limits
         self._waiting = waiting
-        self._stream: _Stream | None = None
-        self._drop_cancels = False
         self._exchanges: list[Exchange] = []
 
     def exchange(self, request: Request, drop_cancels: bool) -> Exchange:
-        exchange = Exchange(request, self.write, self.scope)
+        exchange = Exchange(request, self.write, self.request)
         if not self.takes_events:
             exchange.unreachable = "its Accept header does not list text/event-stream"
             if exchange.listens:
@@ -141,9 +120,7 @@ class Reply:
     def write_frame(self, frame: bytes) -> bool:
         return self.watch().offer(frame)
 
-    async def finish(
-        self, data: bytes | None, status: int, content_type: tuple[bytes, bytes] = _JSON
-    ) -> None:
+    async def finish(self, data: bytes | None, status: int, content_type: bytes = _JSON) -> None:
         self._waiting.replies.pop(self, None)
         if self._expiry:
             self._expiry.cancel()
@@ -154,18 +131,14 @@ class Reply:
         if self._stream and await self._stream.close(data):
             return
         if data:
-            headers = [content_type, (b"content-length", b"%d" % len(data)), *self.extra_headers]
+            await self.request.respond(status, content_type, data)
         else:
-            status = 202 if status == 200 else status  # Cancelled, so there is no reply.
-            headers = [*self.extra_headers] if status == 204 else [(b"content-length", b"0")]
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
-        await self._send({"type": "http.response.body", "body": data or b""})
+            await self.request.respond(202 if status == 200 else status)  # Cancelled: no reply.
 
     def watch(self) -> "_Stream":
         if not self._stream:
-            headers = [*_STREAM, *self.extra_headers] if self.takes_events else None
             dropped = functools.partial(_dropped, self._exchanges, self._drop_cancels)
-            self._stream = _Stream(self.receive, self._send, headers, self._limits, dropped)
+            self._stream = _Stream(self.request, self.takes_events, self._limits, dropped)
         return self._stream
 
 
@@ -174,21 +147,20 @@ class _Stream:
 
     def __init__(
         self,
-        receive: Receive,
-        send: Send,
-        headers: list[tuple[bytes, bytes]] | None,
+        request: HttpRequest,
+        takes_events: bool,
         limits: Limits,
         on_drop: Callable[[], None],
     ) -> None:
-        self._send = send
+        self._request = request
         self._limits = limits
         self._frames: list[bytes] = []
         self._queued = 0
         self._begun = self._closing = self._dropped = False
         self._wake = asyncio.Event()
-        self._pump = asyncio.create_task(self._run(headers)) if headers else None
+        self._pump = asyncio.create_task(self._run()) if takes_events else None
         self._watcher: asyncio.Task[None] | None
-        self._watcher = asyncio.create_task(self._watch(receive, on_drop))
+        self._watcher = asyncio.create_task(self._watch(on_drop))
 
     def begin(self) -> None:
         self._begun = True
@@ -218,28 +190,27 @@ class _Stream:
                 task.cancel()
             self._watcher = self._pump = None  # A cancelled task's traceback points back here.
 
-    async def _watch(self, receive: Receive, on_drop: Callable[[], None]) -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
+    async def _watch(self, on_drop: Callable[[], None]) -> None:
+        await self._request.wait_until_gone()
         if self._closing:
-            return  # Servers also report the end of the response as a disconnect.
+            return  # It was the end of the response.
         self._dropped = True
         self._frames.clear()
         if self._pump:
             self._pump.cancel()
         on_drop()
 
-    async def _run(self, headers: list[tuple[bytes, bytes]]) -> None:
+    async def _run(self) -> None:
         with contextlib.suppress(OSError):  # How some servers report a disconnect.
             await self._pause(self._limits.stream_after_seconds)
-            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+            await self._request.begin_stream(_STREAM)
             while True:
-                body, more = b"".join(self._frames), not self._closing
+                body, is_last = b"".join(self._frames), self._closing
                 self._frames.clear()
                 self._wake.clear()
-                await self._send({"type": "http.response.body", "body": body, "more_body": more})
+                await self._request.write(body, is_last)
                 self._queued -= len(body)
-                if not more:
+                if is_last:
                     return
                 await self._pause(self._limits.keepalive_seconds)
 

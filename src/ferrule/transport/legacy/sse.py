@@ -13,7 +13,8 @@ from ferrule.core.caller import Caller
 from ferrule.core.store import Listener, StoreError
 from ferrule.transport.connection import Connection
 from ferrule.transport.exchange import Exchange
-from ferrule.transport.http.reply import Refusal, Reply
+from ferrule.transport.http.reply import Reply
+from ferrule.transport.http.request import Refusal
 from ferrule.transport.service import Service
 from ferrule.wire import framing
 from ferrule.wire.errors import NO_SESSION
@@ -56,7 +57,7 @@ class Streams:
                 exchange.stop()  # Replies cannot be dropped, so an unread stream has to end.
 
         connection = Connection(
-            self._service, reply.write, write_reply, reply.caller, reply.headers, reply.scope
+            self._service, reply.write, write_reply, reply.caller, reply.headers, reply.request
         )
 
         def receive(event: tuple[Iterable[str], Any]) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 
 from ferrule.core.store import StoreError
 from ferrule.transport.exchange import Exchange
-from ferrule.transport.http.reply import Refusal, Reply
+from ferrule.transport.http.reply import Reply
+from ferrule.transport.http.request import Refusal
 from ferrule.transport.legacy import adapter, batch
 from ferrule.transport.legacy.session import Session, event_for
 from ferrule.transport.legacy.sessions import Sessions, SharedSession
@@ -67,7 +68,7 @@ class Streamable:
 
     async def _initialize(self, reply: Reply, request: Request) -> None:
         id, session = await self._sessions.open(*adapter.negotiate(request.params), reply.caller)
-        reply.extra_headers = [(b"mcp-session-id", id)]
+        reply.request.add_header(b"mcp-session-id", id)
         await reply.finish(await self._take(reply, session, request), 200)
 
     async def _session(self, reply: Reply) -> SharedSession:
