@@ -46,7 +46,7 @@ def call_template(revision, tool="add"):
 
 
 class _Result(msgspec.Struct):
-    content: list[dict] = []
+    content: msgspec.Raw
 
 
 class _Reply(msgspec.Struct):
@@ -54,13 +54,18 @@ class _Reply(msgspec.Struct):
     result: _Result | None = None
 
 
+_right_content = {}
 _decode_reply = msgspec.json.Decoder(_Reply).decode
 
 
 def checked_id(data, text="8"):
     reply = _decode_reply(data)
-    if not reply.result or reply.result.content != [{"type": "text", "text": text}]:
-        raise RuntimeError(f"Wrong reply: {data[:2000]!r}")
+    content = bytes(reply.result.content) if reply.result else b"null"
+    # Comparing with bytes that were right before is far quicker than decoding a long text again.
+    if content != _right_content.get(text):
+        if decode(content) != [{"type": "text", "text": text}]:
+            raise RuntimeError(f"Wrong reply: {data[:2000]!r}")
+        _right_content[text] = content
     return reply.id
 
 

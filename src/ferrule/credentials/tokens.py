@@ -56,7 +56,7 @@ class PersonalTokens:
         return {"Authorization": f"Bearer {self.current}"}
 
     async def handle_challenge(
-        self, response: web.Response, refused: str | None, tried: set[str]
+        self, response: web.AnyResponse, refused: str | None, tried: set[str]
     ) -> bool:
         """Get a token in place of a refused one. False if only a new login would help."""
         if response.status != 401 or len(tried) >= _MOST_RENEWALS or self._is_closed:

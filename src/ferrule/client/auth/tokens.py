@@ -26,7 +26,7 @@ class TokenSource(Protocol):
     def headers(self, method: str, url: web.URL) -> dict[str, str]: ...
 
     async def handle_challenge(
-        self, response: web.Response, refused: str | None, tried: set[str]
+        self, response: web.AnyResponse, refused: str | None, tried: set[str]
     ) -> bool: ...
 
 
@@ -61,7 +61,7 @@ class Tokens:
         return {"Authorization": f"Bearer {token}"}
 
     async def handle_challenge(
-        self, response: web.Response, refused: str | None, tried: set[str]
+        self, response: web.AnyResponse, refused: str | None, tried: set[str]
     ) -> bool:
         """Act on a 401 or 403. False if repeating the request would not help.
 

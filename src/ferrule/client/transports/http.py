@@ -111,7 +111,7 @@ class Http(Transport):
 
     async def get(
         self, headers: dict[str, str], pending: PendingRequest, last_id: str = ""
-    ) -> web.Response:
+    ) -> web.AnyResponse:
         """Open an event stream, or resume it after `last_id`."""
         resumed = {"Last-Event-ID": last_id} if last_id else {}
         response = await self.exchange("GET", _GET | headers | resumed, None, pending)
@@ -140,7 +140,7 @@ class Http(Transport):
         pending: PendingRequest,
         url: web.URL | None = None,
         log_in: bool = True,
-    ) -> web.Response:
+    ) -> web.AnyResponse:
         """A response, after following redirects within the origin and meeting challenges."""
         url = url or self.url
         tokens = self._tokens
@@ -152,7 +152,10 @@ class Http(Transport):
                 sent = overridden(sent, pending.call.headers)
             if tokens:
                 sent |= tokens.headers(method, url)
-            response = await self._web.open(method, url, sent, body, traces_body=True)
+            if body is None:
+                response: web.AnyResponse = await self._web.open(method, url, sent, None)
+            else:
+                response = await self._web.post_message(url, sent, body)
             if response.status < 300 or not attempts_left:
                 break
             moved = _same_origin(url, response) if response.status in (307, 308) else None
@@ -174,7 +177,7 @@ class Http(Transport):
         return response
 
     async def _read_reply(
-        self, response: web.Response, pending: PendingRequest, in_session: bool
+        self, response: web.AnyResponse, pending: PendingRequest, in_session: bool
     ) -> Reply:
         body, answer = await self._read(response, pending)
         status = response.status
@@ -193,13 +196,13 @@ class Http(Transport):
             return outcome
         raise web.refusal(response, body, None)
 
-    async def _refusal(self, response: web.Response) -> TransportError:
+    async def _refusal(self, response: web.AnyResponse) -> TransportError:
         body, answer = await self._read(response, None)
         outcome = answer.outcome if answer and isinstance(answer.outcome, ProtocolError) else None
         return web.refusal(response, body, outcome)
 
     async def _read(
-        self, response: web.Response, pending: PendingRequest | None
+        self, response: web.AnyResponse, pending: PendingRequest | None
     ) -> tuple[bytes, Response | None]:
         body = b"" if _is_stream(response) else await web.read(response, self.limits.message_bytes)
         if len(body) > self.limits.message_bytes:
@@ -208,7 +211,7 @@ class Http(Transport):
         return body, reply
 
     def _dispatch(
-        self, data: bytes, response: web.Response, pending: PendingRequest | None
+        self, data: bytes, response: web.AnyResponse, pending: PendingRequest | None
     ) -> Response | None:
         """Pass on what `data` holds, and return the reply if that is among it."""
         try:
@@ -230,7 +233,7 @@ class Http(Transport):
         return reply
 
     async def _read_stream(
-        self, response: web.Response, events: Events, pending: PendingRequest | None
+        self, response: web.AnyResponse, events: Events, pending: PendingRequest | None
     ) -> Reply | None:
         """The reply, or None if the stream ends without one."""
         events.restart()
@@ -296,7 +299,7 @@ class Sse(Channel):
             await asyncio.wait([self._reader])
         await self._http.close()
 
-    async def _read(self, response: web.Response) -> None:
+    async def _read(self, response: web.AnyResponse) -> None:
         events = Events(self.limits.message_bytes, self.receive_oversized)
         events.restart()
         async with response:
@@ -325,18 +328,18 @@ class Sse(Channel):
             )
 
 
-async def _next_chunk(response: web.Response) -> bytes:
+async def _next_chunk(response: web.AnyResponse) -> bytes:
     """Empty at the stream's end, whether that was clean or not."""
     with contextlib.suppress(TransportError), web.failures(response.url):
         return await response.content.readany()
     return b""
 
 
-def _is_stream(response: web.Response) -> bool:
+def _is_stream(response: web.AnyResponse) -> bool:
     return response.headers.get("Content-Type", "").lower().startswith(_EVENTS)
 
 
-def _same_origin(url: web.URL, response: web.Response) -> web.URL | None:
+def _same_origin(url: web.URL, response: web.AnyResponse) -> web.URL | None:
     return _within(url, response.headers["Location"]) if "Location" in response.headers else None
 
 

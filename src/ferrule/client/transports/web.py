@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import io
 import re
+import socket
+import ssl
 import urllib.request
 import weakref
 from collections.abc import Iterator
@@ -13,13 +15,19 @@ from yarl import URL as URL
 
 from ferrule.client.errors import DetailedTransportError, TransportError
 from ferrule.client.trace import Trace
+from ferrule.client.transports.direct import CannotConnect, DirectPool
+from ferrule.client.transports.direct_connection import DirectResponse
 from ferrule.core import redaction
 from ferrule.core.errors import SetupError
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.headers import is_loopback
 
 Response = aiohttp.ClientResponse
+AnyResponse = Response | DirectResponse
 
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+# After a rest, the loop gets this long to notice connections that a restarted server has closed.
+_NOTICE_SECONDS = 0.001
 # aiohttp warns of a larger body unless it can send it in parts.
 _LARGEST_PLAIN_BODY = 1024 * 1024
 _FIXES = {
@@ -44,8 +52,9 @@ class Web:
 
     def __init__(self, trace: Trace | None, session: aiohttp.ClientSession | None = None) -> None:
         self._trace = trace
-        self._exchanges: weakref.WeakKeyDictionary[Response, int] = weakref.WeakKeyDictionary()
+        self._exchanges: weakref.WeakKeyDictionary[AnyResponse, int] = weakref.WeakKeyDictionary()
         self._proxies: dict[str | None, str | None] = {}
+        self._pools: dict[tuple[str, str], DirectPool] = {}
         self._last_used = 0.0
         self._loop = asyncio.get_running_loop()
         self._session = session or aiohttp.ClientSession(
@@ -57,6 +66,8 @@ class Web:
 
     async def close(self) -> None:
         """Close the connections."""
+        for pool in self._pools.values():
+            await pool.close()
         await self._session.close()
 
     async def open(
@@ -68,16 +79,10 @@ class Web:
         traces_body: bool = False,
     ) -> Response:
         """Send a request, and return the response with its body unread. Follows no redirect."""
-        exchange = 0
-        if self._trace:
-            exchange = self._trace.http_request(f"{method} {shown(url)}", headers.items())
-            if body and traces_body:
-                self._trace.data("client", body, exchange)
-        idle, self._last_used = self._loop.time() - self._last_used, self._loop.time()
-        if idle > 0.05:
-            # Let the loop notice kept connections that a restarted server has closed.
-            await asyncio.sleep(0.001)
         data = io.BytesIO(body) if body and len(body) > _LARGEST_PLAIN_BODY else body
+        exchange = self._trace_request(method, url, headers, body if traces_body else None)
+        if self._has_rested():
+            await asyncio.sleep(_NOTICE_SECONDS)
         with failures(url):
             response = await self._session.request(
                 method,
@@ -87,15 +92,49 @@ class Web:
                 allow_redirects=False,
                 proxy=self._proxy(url),
             )
+        self._trace_response(response, exchange)
+        return response
+
+    async def post_message(self, url: URL, headers: dict[str, str], body: bytes) -> AnyResponse:
+        """The same for an MCP message. Unless there is a proxy, it goes by a quicker way."""
+        if self._proxy(url):
+            return await self.open("POST", url, headers, body, traces_body=True)
+        origin = url.scheme, url.raw_authority
+        if origin not in self._pools:
+            self._pools[origin] = DirectPool(url.origin(), self._session.cookie_jar)
+        exchange = self._trace_request("POST", url, headers, body)
+        if self._has_rested():
+            await asyncio.sleep(_NOTICE_SECONDS)
+        try:
+            response = await self._pools[origin].post(url, headers, body)
+        except OSError as error:
+            raise _failure(url, error) from None
+        self._trace_response(response, exchange)
+        return response
+
+    def exchange_of(self, response: AnyResponse) -> int | None:
+        """The number that a response has in the trace."""
+        return self._exchanges.get(response) if self._trace else None
+
+    def _trace_request(
+        self, method: str, url: URL, headers: dict[str, str], body: bytes | None
+    ) -> int:
+        if not self._trace:
+            return 0
+        exchange = self._trace.http_request(f"{method} {shown(url)}", headers.items())
+        if body:
+            self._trace.data("client", body, exchange)
+        return exchange
+
+    def _trace_response(self, response: AnyResponse, exchange: int) -> None:
         if self._trace:
             self._exchanges[response] = exchange
             status = f"{response.status} {response.reason}"
             self._trace.http_response(exchange, status, response.headers.items())
-        return response
 
-    def exchange_of(self, response: Response) -> int | None:
-        """The number that a response has in the trace."""
-        return self._exchanges.get(response) if self._trace else None
+    def _has_rested(self) -> bool:
+        before, self._last_used = self._last_used, self._loop.time()
+        return self._last_used - before > 0.05
 
     def _proxy(self, url: URL) -> str | None:
         # aiohttp's trust_env would read the environment, in a thread, for every request.
@@ -126,13 +165,15 @@ def shown(url: URL) -> str:
     return redaction.url(str(url))
 
 
-async def read(response: Response, limit: int) -> bytes:
+async def read(response: AnyResponse, limit: int) -> bytes:
     """The body, or if it is too long, a little more than `limit` bytes of it."""
     parts, size, content = [], 0, response.content
-    with failures(response.url):
+    try:
         while size <= limit and not content.at_eof():
             parts.append(await content.readany())
             size += len(parts[-1])
+    except _NETWORK_ERRORS as error:
+        raise _failure(response.url, error) from None
     return b"".join(parts)
 
 
@@ -141,31 +182,37 @@ def failures(url: URL) -> Iterator[None]:
     """Turn the block's network errors into a TransportError that names the fix."""
     try:
         yield
-    except aiohttp.ClientConnectorError as error:
-        if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            fix = "Its certificate is not trusted: name your authority's in SSL_CERT_FILE."
-        elif isinstance(error, aiohttp.ClientSSLError):
-            fix = "TLS failed. If the server speaks plain HTTP, use http://."
-        elif isinstance(error, aiohttp.ClientConnectorDNSError):
-            fix = "The host name does not resolve. Check its spelling."
-        else:
-            fix = "Check that the server is running, and its host and port."
-        is_refused = isinstance(error.os_error, ConnectionRefusedError)
-        cause = "connection refused" if is_refused else error.os_error
-        message = f"Cannot reach {shown(url)} ({cause}). {fix}"
-        raise DetailedTransportError(message, kind="reach", may_have_run=False) from None
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-        raise TransportError(
+    except _NETWORK_ERRORS as error:
+        raise _failure(url, error) from None
+
+
+def _failure(url: URL, error: Exception) -> TransportError:
+    if not isinstance(error, aiohttp.ClientConnectorError | CannotConnect):
+        return TransportError(
             f"The connection to {shown(url)} broke, or what came was not HTTP "
             f"({type(error).__name__}). Check the server's log, and whether it needs https://."
-        ) from None
+        )
+    is_distrusted = isinstance(error, aiohttp.ClientConnectorCertificateError)
+    cause = error.os_error
+    if is_distrusted or isinstance(cause, ssl.SSLCertVerificationError):
+        fix = "Its certificate is not trusted: name your authority's in SSL_CERT_FILE."
+    elif isinstance(cause, ssl.SSLError):
+        fix = "TLS failed. If the server speaks plain HTTP, use http://."
+    elif isinstance(error, aiohttp.ClientConnectorDNSError) or isinstance(cause, socket.gaierror):
+        fix = "The host name does not resolve. Check its spelling."
+    else:
+        fix = "Check that the server is running, and its host and port."
+    shown_cause = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause
+    message = f"Cannot reach {shown(url)} ({shown_cause}). {fix}"
+    return DetailedTransportError(message, kind="reach", may_have_run=False)
 
 
-def refusal(response: Response, body: bytes, rpc_error: ProtocolError | None) -> TransportError:
+def refusal(response: AnyResponse, body: bytes, rpc_error: ProtocolError | None) -> TransportError:
     """The error for a reply that is not what MCP calls for."""
     status = response.status
     if status < 300:
-        what = "an HTML page" if "html" in response.content_type else "no JSON-RPC reply"
+        is_page = "html" in response.headers.get("Content-Type", "").lower()
+        what = "an HTML page" if is_page else "no JSON-RPC reply"
         fix = f"It sent {what}. Check the path, and any login page or proxy in front of it."
     elif status < 400:
         location = redaction.url(response.headers.get("Location", "nowhere"))
