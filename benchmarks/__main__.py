@@ -5,7 +5,17 @@ import platform
 
 from benchmarks import harness
 
-SUITES = ["serving", "clients", "tasks", "files", "guarding", "gateway", "apis", "inspector"]
+SUITES = [
+    "serving",
+    "starting",
+    "clients",
+    "tasks",
+    "files",
+    "guarding",
+    "gateway",
+    "apis",
+    "inspector",
+]
 
 parser = argparse.ArgumentParser(prog="python dev.py bench")
 parser.add_argument(

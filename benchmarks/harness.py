@@ -30,6 +30,18 @@ ENV.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))  # Download a
 ENV.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+class Contenders(dict):
+    """A table's contenders, if they are too slow to take more than some turns."""
+
+    def __init__(self, contenders, most_turns):
+        super().__init__(contenders)
+        self.most_turns = most_turns
+
+
+def most_turns_of(contenders):
+    return getattr(contenders, "most_turns", None)
+
+
 def node_script(name):
     return ["node", shutil.copy(SERVERS / name, ROOT / ".peers/node")]
 
@@ -66,10 +78,10 @@ def _listening(argv):
         yield process, port
 
 
-def meter(pid, load, seconds):
+def meter(pid, load, seconds, warm_up=3):
     """Warm a server up, and return its turn. `load(seconds)` gives each call's latency."""
     server = psutil.Process(pid)
-    load(3)
+    load(warm_up)
 
     def turn():
         cpu, began = sum(server.cpu_times()[:2]), time.perf_counter()
@@ -92,7 +104,8 @@ def against(commit, tables, same_tables):
         files.extractall(folder, filter="data")
     for (title, ours), (_, theirs) in zip(tables, same_tables, strict=True):
         subject = next(iter(ours))
-        yield title, {"Now": ours[subject], commit: _from_source(folder / "src", theirs[subject])}
+        pair = {"Now": ours[subject], commit: _from_source(folder / "src", theirs[subject])}
+        yield title, Contenders(pair, most_turns_of(ours))
 
 
 @contextlib.contextmanager
@@ -114,9 +127,10 @@ def compare(title, contenders, options):
     """
     if options.only not in title:
         return
+    count = min(options.rounds, most_turns_of(contenders) or options.rounds)
     with contextlib.ExitStack() as stack:
         turns = {name: stack.enter_context(one) for name, one in contenders.items()}
-        rounds = [{name: turn() for name, turn in turns.items()} for _ in range(options.rounds)]
+        rounds = [{name: turn() for name, turn in turns.items()} for _ in range(count)]
     runs = {name: [one[name] for one in rounds] for name in contenders}
     (subject, *_), columns = runs, list(runs[next(iter(runs))][0])
     print(f"\n### {title}\n\n| | {' | '.join(columns)} | {subject} ÷ this (quartiles) |")

@@ -1,6 +1,6 @@
-"""Closed-loop load of `add(5, 3)`, light enough to leave the server the bottleneck.
+"""Closed-loop load, light enough to leave the server the bottleneck.
 
-Every reply is decoded, and its id and text are checked.
+Every reply to `add(5, 3)` is decoded, and its id and text are checked.
 """
 
 import asyncio
@@ -182,3 +182,42 @@ class Stdio:
             now = time.perf_counter()
             latencies += [now - sent.pop(checked_id(line)) for line in lines]
         return latencies
+
+
+class Lists:
+    """`tools/list` over HTTP, one at a time.
+
+    Decoding a long list takes longer than serving it. So a reply is decoded, and its tools are
+    counted, only if its bytes differ from those of the last one.
+    """
+
+    def __init__(self, port, revision, headers, count):
+        self._port = port
+        self._count = count
+        self._checked = None
+        self._body = message("tools/list", {"_meta": META} if revision == MODERN else {}, id=1)
+        self._headers = headers = HEADERS | headers
+        if revision == MODERN:
+            headers["Mcp-Method"] = "tools/list"
+        else:
+            headers["Mcp-Session-Id"] = post(port, INITIALIZE, headers).headers["Mcp-Session-Id"]
+            post(port, INITIALIZED, headers)
+        headers["MCP-Protocol-Version"] = revision
+
+    def __call__(self, seconds):
+        latencies = []
+        deadline = time.perf_counter() + seconds
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=30)
+        with contextlib.closing(connection):
+            while (began := time.perf_counter()) < deadline:
+                connection.request("POST", "/mcp", self._body, self._headers)
+                data = connection.getresponse().read()
+                latencies.append(time.perf_counter() - began)
+                self._check(data)
+        return latencies
+
+    def _check(self, data):
+        if data != self._checked:
+            if len(decode(data).get("result", {}).get("tools", ())) != self._count:
+                raise RuntimeError(f"Not a list of {self._count} tools: {data[:2000]!r}")
+            self._checked = data

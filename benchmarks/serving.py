@@ -1,8 +1,7 @@
-"""One worker serving `add(5, 3)`, and the time from spawn to `tools/list`."""
+"""One worker serving `add(5, 3)`."""
 
 import contextlib
 import subprocess
-import time
 
 from benchmarks import harness, load
 from benchmarks.harness import FERRULE, PEER_PYTHON, SERVERS
@@ -35,19 +34,6 @@ def over_stdio(argv, revision, seconds):
         yield harness.meter(process.pid, load.Stdio(process, revision), seconds)
 
 
-@contextlib.contextmanager
-def spawn(argv):
-    def once():
-        began = time.perf_counter()
-        with harness.started(argv, **PIPES) as process:
-            listed = load.Stdio(process, load.LEGACY).ask(load.message("tools/list", {}, id=1))
-            assert [tool["name"] for tool in listed["tools"]] == ["add"]
-            return {"ms": (time.perf_counter() - began) * 1e3}
-
-    once()  # Fills the caches.
-    yield once
-
-
 def tables(options):
     for title, turn, kind, revision in [
         ("HTTP, modern, async def", over_http, "async", load.MODERN),
@@ -61,5 +47,3 @@ def tables(options):
             for name, argv in commands(kind, turn is over_http).items()
         }
         yield title, contenders
-    contenders = {name: spawn(argv) for name, argv in commands("async", False).items()}
-    yield "Spawn to tools/list on stdio", contenders

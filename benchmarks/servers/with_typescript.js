@@ -1,4 +1,4 @@
-// [PORT]. JSON replies on plain node:http, which is the SDK's fastest mode.
+// [PORT | --two-tools]. JSON replies on plain node:http, which is the SDK's fastest mode.
 import { McpServer, createMcpHandler } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { z } from "zod";
@@ -13,7 +13,21 @@ function make() {
   return server;
 }
 
-if (process.argv[2]) {
+function makeWithTwoTools() {
+  const server = make();
+  const inputSchema = z.object({
+    name: z.string().describe("Whom to greet."),
+    greeting: z.string().default("Hello").describe("The first word."),
+  });
+  server.registerTool("greet", { description: "Greet someone.", inputSchema }, async ({ name, greeting }) => ({
+    content: [{ type: "text", text: `${greeting}, ${name}!` }],
+  }));
+  return server;
+}
+
+if (process.argv[2] === "--two-tools") {
+  serveStdio(makeWithTwoTools);
+} else if (process.argv[2]) {
   const { createServer } = await import("node:http");
   const { NodeStreamableHTTPServerTransport, toNodeHandler } = await import("@modelcontextprotocol/node");
   const modern = toNodeHandler(createMcpHandler(make, { responseMode: "json" }));
