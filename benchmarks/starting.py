@@ -28,7 +28,6 @@ ALLOWED_AREAS = samples.AREAS[:6]
 ROLES = f"""
 auth.tokens.alice = {{ token = "{guarding.TOKEN}", roles = ["clerk", "reader"] }}
 roles.clerk.tools = {[f"{area}_*" for area in ALLOWED_AREAS]}
-roles.clerk.deny = ["*_delete_*"]
 roles.reader.tools = ["*_get_*", "*_list_*"]
 """
 
@@ -36,7 +35,7 @@ roles.reader.tools = ["*_get_*", "*_list_*"]
 def is_allowed(name):
     """What ROLES say."""
     area, verb, _ = name.split("_")
-    return verb in ("get", "list") or (area in ALLOWED_AREAS and verb != "delete")
+    return verb in ("get", "list") or area in ALLOWED_AREAS
 
 
 @functools.cache
@@ -65,7 +64,8 @@ def commands(module):
 
 def api_commands():
     url = "http://127.0.0.1:9"  # No tool is called.
-    table = f"spec = 'large_api.json'\nbase_url = '{url}'\noperations = ['*']"
+    operations = [f"{method} *" for method in ("GET", "POST", "PATCH", "DELETE")]
+    table = f"spec = 'large_api.json'\nbase_url = '{url}'\noperations = {operations}"
     config = guarding.config(f"[apis.large]\n{table}")
     peer = [PEER_PYTHON, SERVERS / "with_fastmcp_openapi.py", SCRATCH / "large_api.json", url]
     return {"Ferrule": [*FERRULE, "run", config], "FastMCP": peer}

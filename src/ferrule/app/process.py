@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import gc
+import importlib
 import logging
 import socket
 import sys
@@ -78,6 +79,8 @@ def _run(
 
     if on_stdio:
         stdio.claim()  # Before the author's module can print.
+    else:
+        importlib.import_module("ferrule.server.schemas")  # Or the first call would load pydantic.
     application = load()
     config = application.config
     if baseline:

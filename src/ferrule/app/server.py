@@ -5,7 +5,6 @@ import functools
 import inspect
 import os
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
 from types import EllipsisType
@@ -407,6 +406,8 @@ class Server:
         self, write: Callable[[bytes], None], caller: Caller | None = None
     ) -> AsyncIterator[Callable[[bytes], None]]:
         """Serve one in-process client, with a store that goes when it does."""
+        import tempfile
+
         with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
             table = settings.ServerTable(store=f"{settings.SQLITE}{folder}/state.db")
             config = settings.Config(table, limits=self._definition.limits)

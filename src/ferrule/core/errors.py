@@ -1,6 +1,5 @@
 """Errors that are not the protocol's, and how each reaches the caller."""
 
-import difflib
 import logging
 from collections.abc import Iterable
 
@@ -87,6 +86,8 @@ def report_crash(what: str, error: BaseException) -> str:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that names the nearest known word. Empty if none is."""
+    import difflib
+
     by_folded = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(word[:200].casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[near[0]]!r}?" if near else ""

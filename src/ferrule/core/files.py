@@ -1,7 +1,6 @@
 """Replacing a file safely, and noticing that one has changed."""
 
 import os
-import tempfile
 from pathlib import Path
 
 Stamp = tuple[int, ...] | None
@@ -9,6 +8,8 @@ Stamp = tuple[int, ...] | None
 
 def replace(path: Path, data: bytes, mode: int) -> None:
     """Write a file so that a crash leaves the old content or the new, never a part."""
+    import tempfile
+
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:

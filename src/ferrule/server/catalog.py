@@ -12,6 +12,7 @@ from ferrule.server.options import PromptOptions, ResourceOptions, ToolOptions
 from ferrule.server.prompts import FunctionPrompt
 from ferrule.server.resources import FunctionResource
 from ferrule.server.tools import FunctionTool
+from ferrule.server.typed import Describer
 from ferrule.wire.messages import ENTRY_KINDS, TASK_TOOLS, EntryKind
 
 
@@ -46,6 +47,8 @@ class Catalog:
     def __init__(self) -> None:
         self._tables: dict[EntryKind, dict[str, FunctionEntry]] = {kind: {} for kind in ENTRY_KINDS}
         self._has_task_tool = False
+        # Only until it is served: a tool may then be added again because its model has changed.
+        self._describer: Describer | None = Describer()
         # The names of the generated task tools that the author has removed.
         self.removed_task_tools: set[str] = set()
         # Weak, so that a server does not keep every application that was built from it.
@@ -64,7 +67,7 @@ class Catalog:
     def add_tool(self, fn: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> FunctionTool:
         """Offer a function as a tool."""
         with _naming_mistakes("tool", fn, options, ToolOptions) as checked:
-            tool = FunctionTool(fn, checked)
+            tool = FunctionTool(fn, checked, self._describer)
             self._check_task_tool_names(tool)
             self._add(tool)
         return tool
@@ -102,6 +105,7 @@ class Catalog:
 
     def announce_through(self, provider: Outlet) -> None:
         """Announce each later change through a provider that serves this catalog."""
+        self._describer = None
         providers = dict.fromkeys([*self._served_by(), provider])
         self._providers = [weakref.ref(one) for one in providers]
 

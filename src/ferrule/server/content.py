@@ -5,14 +5,15 @@ import functools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
-
-import pydantic_core
-from pydantic_core import PydanticSerializationError, SchemaSerializer, core_schema
+from typing import TYPE_CHECKING, Any, Literal
 
 from ferrule.core.errors import ToolError
 from ferrule.server import foreign
 from ferrule.wire.messages import Json, well_formed
+
+# Each function imports it, since a server that has only listed its tools does not need it.
+if TYPE_CHECKING:
+    import pydantic_core
 
 # The formats whose MIME subtype is not their file extension.
 _SUBTYPES = {"jpg": "jpeg", "svg": "svg+xml", "tif": "tiff", "mp3": "mpeg", "m4a": "mp4"}
@@ -128,18 +129,22 @@ def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
     """Apply a conversion by pydantic, which does not know numpy's and pandas' values."""
     if "numpy" not in sys.modules:
         return convert(value)
+    import pydantic_core
+
     from ferrule.server import arrays
 
     value = arrays.plain(value)
     try:
         return convert(value)
-    except (TypeError, PydanticSerializationError):
+    except (TypeError, pydantic_core.PydanticSerializationError):
         # Pydantic takes NaT for a datetime, and so never asks `unknown_value` about it.
         return convert(arrays.plain(value, in_fields=True))
 
 
 def unknown_value(value: Any) -> Any:
     """Pydantic's fallback, for a value inside a model or dataclass whose type it does not know."""
+    import pydantic_core
+
     if foreign.kind_of(type(value)) == "array":
         from ferrule.server import arrays
 
@@ -149,19 +154,25 @@ def unknown_value(value: Any) -> Any:
     advice = "Return plain types, dataclasses or models."
     if is_media_type(type(value)):
         advice = "Return it by itself or in a list, or as the content of a ToolResult."
-    raise PydanticSerializationError(f"A {type(value).__name__} has no JSON form. {advice}")
+    raise pydantic_core.PydanticSerializationError(
+        f"A {type(value).__name__} has no JSON form. {advice}"
+    )
 
 
 def _as_json(value: Any) -> Any:
+    import pydantic_core
+
     try:
         return _to_jsonable(value)
-    except (UnicodeEncodeError, PydanticSerializationError) as error:
+    except (UnicodeEncodeError, pydantic_core.PydanticSerializationError) as error:
         if not is_about_surrogate(error):
             raise
     return _to_jsonable(well_formed(_serializer().to_python(value, by_alias=True)))
 
 
 def _to_jsonable(value: Any) -> Any:
+    import pydantic_core
+
     return pydantic_core.to_jsonable_python(
         value, bytes_mode="base64", inf_nan_mode="null", fallback=unknown_value
     )
@@ -172,16 +183,18 @@ def step_result(value: Any) -> Any:
 
     Raises ValueError for an object that has no such form.
     """
+    import pydantic_core
+
     try:
         plain = pydantic_core.to_jsonable_python(value, by_alias=False, round_trip=True)
-    except (UnicodeEncodeError, PydanticSerializationError) as error:
+    except (UnicodeEncodeError, pydantic_core.PydanticSerializationError) as error:
         if not is_about_surrogate(error):
             raise
         fields = _serializer().to_python(value, by_alias=False, round_trip=True)
         plain = pydantic_core.to_jsonable_python(well_formed(fields))
     try:
         pydantic_core.to_json(plain)
-    except PydanticSerializationError:
+    except pydantic_core.PydanticSerializationError:
         return well_formed(plain)
     return plain
 
@@ -192,9 +205,11 @@ def is_about_surrogate(error: Exception) -> bool:
 
 
 @functools.cache
-def _serializer() -> SchemaSerializer:
+def _serializer() -> "pydantic_core.SchemaSerializer":
     """Turns models and dataclasses into dicts, and leaves their text as it is."""
-    return SchemaSerializer(core_schema.any_schema())
+    import pydantic_core
+
+    return pydantic_core.SchemaSerializer(pydantic_core.core_schema.any_schema())
 
 
 def text_of(data: Any) -> str:
@@ -203,9 +218,11 @@ def text_of(data: Any) -> str:
         return str(data)
     if isinstance(data, str):
         return data
+    import pydantic_core
+
     try:
         return pydantic_core.to_json(data, inf_nan_mode="null").decode()
-    except PydanticSerializationError:
+    except pydantic_core.PydanticSerializationError:
         return pydantic_core.to_json(well_formed(data), inf_nan_mode="null").decode()
 
 

@@ -12,7 +12,6 @@ from ferrule.core.caller import Caller
 from ferrule.core.errors import Declined, ToolError
 from ferrule.core.journal import Unwind
 from ferrule.server import content
-from ferrule.server.forms import form_for
 from ferrule.server.invocation import Invocation
 from ferrule.server.validation import Invalid
 from ferrule.wire.messages import LOG_LEVELS, Json, progress_token
@@ -108,6 +107,8 @@ class Context:
         Raises:
             Declined: The user declined or cancelled.
         """
+        from ferrule.server.forms import form_for
+
         form = form_for(kind)
         params = {"mode": "form", "message": message, "requestedSchema": form.schema}
         answer = self._elicit(params, key)

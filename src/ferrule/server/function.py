@@ -4,39 +4,33 @@ import contextlib
 import functools
 import inspect
 import logging
-import re
 import types
 import typing
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
-from pydantic import Field, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
-from pydantic.fields import FieldInfo
 
 from ferrule.core.call import Call, scope_of
 from ferrule.core.errors import suggest
-from ferrule.server import schemas, validation
+from ferrule.server import typed, validation
 from ferrule.server.context import Context
 from ferrule.server.depends import Depends
+from ferrule.server.docstrings import read_docstring
 from ferrule.server.invocation import Invocation
 from ferrule.server.runtime import Runtime
 from ferrule.wire.errors import brief
 from ferrule.wire.messages import Json
 from ferrule.wire.schemas import schema_defaults, types_of
 
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
 log = logging.getLogger("ferrule")
 
 _Parameter = inspect.Parameter
 # Packages that have their own Context or Depends.
 _PEERS = frozenset({"mcp", "fastmcp", "uncalled_for", "docket", "fastapi", "fast_depends"})
-_INDENTED = r"(?:\n*^[ \t].*\n?)"
-_ARGUMENTS = re.compile(
-    rf"^(?:Args|Arguments|Parameters|Params):\n{_INDENTED}+"
-    rf"|^Parameters\n-+\n(?:\n*^\w+(?: ?:.*)?\n{_INDENTED}+)+"
-    rf"|^:(?:param|type) .*\n?{_INDENTED}*",
-    re.MULTILINE,
-)
 
 
 class Signature:
@@ -78,7 +72,11 @@ class Function:
     """
 
     def __init__(
-        self, fn: Callable[..., Any], schema: Json | None = None, offered: Iterable[str] = ()
+        self,
+        fn: Callable[..., Any],
+        schema: Json | None = None,
+        offered: Iterable[str] = (),
+        describer: typed.Describer | None = None,
     ) -> None:
         inner = fn.func if isinstance(fn, functools.partial) else fn
         if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
@@ -95,22 +93,23 @@ class Function:
         for warning in signature.warnings:
             log.warning("In %s, %s.", self.name, warning)
         self.returns = signature.returns
-        self.description, notes = _read_docstring(inspect.getdoc(inner) or "")
+        self.description, notes = read_docstring(inspect.getdoc(inner) or "")
 
         parameters = dict(signature.arguments)
         self._contexts = signature.contexts
         self._takes_any = False
-        # The parameters' types. None if the function has a schema of its own.
-        self.adapter: TypeAdapter[Any] | None = None
         for name, one in list(parameters.items()):
             if one.kind is _Parameter.VAR_KEYWORD and schema is not None:
                 self._takes_any = True
                 del parameters[name]
             elif one.kind not in (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY):
                 raise TypeError(f"its parameter {one} cannot be passed by name; name each one")
+        self.has_own_schema = schema is not None
         if schema is None:
-            self.schema, self._validate = self._from_annotations(parameters, notes)
+            self.schema = (describer or typed.Describer()).parameters(parameters, self.module)
             self._names = frozenset(self.schema["properties"])
+            for name in self._names.intersection(notes):
+                self.schema["properties"][name].setdefault("description", notes[name])
         else:
             self.schema, self._names = schema, frozenset(parameters)
             self._check_fit(parameters)
@@ -127,6 +126,17 @@ class Function:
             n for n, k in kinds.items() if k & {"array", "object"} and "string" not in k
         ]
         self._null_is_absent = [] if schema else self._defaults_that_refuse_null(parameters)
+
+    # These two are made at first use, so that a server with thousands of tools starts no later.
+
+    @functools.cached_property
+    def adapter(self) -> "TypeAdapter[Any]":
+        """The parameters' types, for a function that has no schema of its own."""
+        return typed.parameters_adapter(self.signature.arguments, self.module)
+
+    @functools.cached_property
+    def _validate(self) -> validation.Validator:
+        return validation.by_type(self.adapter)
 
     def bind(self, arguments: Json, runtime: Runtime) -> Json:
         """The function's keyword arguments. Raises Invalid."""
@@ -182,24 +192,6 @@ class Function:
                     f"The parameters are: {known}."
                 )
         return kept
-
-    def _from_annotations(
-        self, parameters: dict[str, _Parameter], notes: dict[str, str]
-    ) -> tuple[Json, validation.Validator]:
-        fields = {name: _field(one) for name, one in parameters.items()}
-        try:
-            adapter = schemas.adapter_for(schemas.typed_dict(fields, self.module))
-            schema = schemas.schema_of(adapter, "validation")
-        except (PydanticUserError, PydanticUndefinedAnnotation) as error:
-            cause = error.message.partition(". ")[0]
-            raise TypeError(
-                f"a parameter has no JSON form ({cause}); use plain types, dataclasses or models"
-            ) from None
-        properties = schema["properties"]
-        for name in notes.keys() & properties.keys():
-            properties[name].setdefault("description", notes[name])
-        self.adapter = adapter
-        return schema, validation.by_type(adapter)
 
     def _defaults_that_refuse_null(self, parameters: dict[str, _Parameter]) -> list[str]:
         """Some hosts send null for every argument that the model left out."""
@@ -278,27 +270,3 @@ def _fixed_keywords(fn: Any) -> set[str]:
 
 def _admits_none(annotation: Any) -> bool:
     return any(one in (type(None), Any, _Parameter.empty) for one in _members(annotation))
-
-
-def _field(parameter: _Parameter) -> Any:
-    annotation = Any if parameter.annotation is _Parameter.empty else parameter.annotation
-    default = parameter.default
-    if default is _Parameter.empty:
-        return annotation
-    return Annotated[annotation, default if isinstance(default, FieldInfo) else Field(default)]
-
-
-def _read_docstring(text: str) -> tuple[str | None, dict[str, str]]:
-    """The description, and each argument's, from a Google, NumPy or Sphinx docstring."""
-    if "\n" not in text:
-        return text or None, {}
-    import docstring_parser
-
-    sections = [found[0] for found in _ARGUMENTS.finditer(text)]
-    # The arguments move into the schema. All the rest still helps the model.
-    parsed = docstring_parser.parse("Summary.\n\n" + "".join(sections))
-    notes = {
-        one.arg_name: " ".join(one.description.split()) for one in parsed.params if one.description
-    }
-    rest = _ARGUMENTS.sub("", text).strip() if notes else text
-    return re.sub(r"\n{3,}", "\n\n", rest) or None, notes

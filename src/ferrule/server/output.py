@@ -5,16 +5,17 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
-
-from pydantic import BaseModel, PydanticUserError, TypeAdapter
-from pydantic_core import PydanticSerializationError
+from typing import TYPE_CHECKING, Any
 
 from ferrule.core.errors import ToolError
-from ferrule.server import content, foreign, returns, schemas, validation
+from ferrule.server import content, foreign, plain_types, returns, validation
 from ferrule.server.content import ToolResult
+from ferrule.server.typed import Describer
 from ferrule.server.validation import Invalid
 from ferrule.wire.messages import Json, well_formed
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 _NOT_FINITE = (
     "The result has an infinity or NaN. JSON writes those as null, which the tool's output schema "
@@ -28,19 +29,26 @@ class Output:
     No successful result leaves here unless it fits `schema`.
     """
 
-    def __init__(self, annotation: Any, schema: Json | None, is_structured: bool = True) -> None:
+    def __init__(
+        self,
+        annotation: Any,
+        schema: Json | None,
+        is_structured: bool = True,
+        describer: Describer | None = None,
+    ) -> None:
         if schema is not None and not is_structured:
             raise ValueError("structured=False lists no output schema; remove one of the two")
         self.schema = schema
         self._is_structured = is_structured
-        self._convert: validation.Validator | None = None
+        # The type that the schema describes. None if the schema is the author's, or there is none.
+        self._data_type: Any = None
         self._is_boxed = False
         # Such a value is JSON, and fits, as soon as it is converted.
         self._is_simple = annotation in (int, bool) and is_structured and schema is None
         if schema is not None:
             self._judge = validation.by_schema(schema, checks_formats=True)
         elif is_structured:
-            self._describe(returns.data_type(annotation))
+            self._describe(returns.data_type(annotation), describer or Describer())
 
     def result(self, value: Any) -> Json:
         """The result object for a value that the function has returned."""
@@ -63,22 +71,23 @@ class Output:
                 raise Invalid("The tool has an output schema, so it must give structured content.")
             self._check(result["structuredContent"])
 
-    def _describe(self, data_type: Any) -> None:
+    def _describe(self, data_type: Any, describer: Describer) -> None:
         if data_type is None:
             return
-        try:
-            adapter = schemas.adapter_for(data_type)
-            self.schema = schemas.schema_of(adapter, "serialization")
-        except PydanticUserError as error:
-            if returns.holds_arrays(data_type):
-                return
-            raise TypeError(
-                f"its return type has no JSON form ({error.message.partition('. ')[0]}); "
-                "return plain types, dataclasses or models"
-            ) from None
-        self._convert = (
-            adapter.validator.validate_python if self._is_simple else _converter(adapter)
-        )
+        self.schema = plain_types.result_schema(data_type)
+        if self.schema is None:
+            from pydantic import PydanticUserError
+
+            try:
+                self._adapter, self.schema = describer.result(data_type)
+            except PydanticUserError as error:
+                if returns.holds_arrays(data_type):
+                    return
+                raise TypeError(
+                    f"its return type has no JSON form ({error.message.partition('. ')[0]}); "
+                    "return plain types, dataclasses or models"
+                ) from None
+        self._data_type = data_type
         if self.schema.get("type") != "object":
             self._is_boxed = True
             shared = {"$defs": self.schema.pop("$defs")} if "$defs" in self.schema else {}
@@ -134,7 +143,21 @@ class Output:
                 raise ToolError(_NOT_FINITE) from None
             raise
 
-    # These two are made at first use, so that a server starts no later.
+    # These are made at first use, so that a server starts no later.
+
+    @functools.cached_property
+    def _adapter(self) -> "TypeAdapter[Any]":
+        from ferrule.server import schemas
+
+        return schemas.adapter_for(self._data_type)
+
+    @functools.cached_property
+    def _convert(self) -> validation.Validator | None:
+        if self._data_type is None:
+            return None
+        if self._is_simple:
+            return self._adapter.validator.validate_python
+        return _converter(self._adapter)
 
     @functools.cached_property
     def _accepts(self) -> Callable[[Any], bool]:
@@ -152,8 +175,10 @@ def _with_text(data: Any, structured: Any) -> Json:
     return {"content": [{"type": "text", "text": text}], "structuredContent": structured}
 
 
-def _converter(adapter: TypeAdapter[Any]) -> validation.Validator:
+def _converter(adapter: "TypeAdapter[Any]") -> validation.Validator:
     """A function that checks a value against the adapter's type, and gives its JSON form."""
+    from pydantic_core import PydanticSerializationError
+
     validate, dump = adapter.validator.validate_python, adapter.serializer.to_python
     unknown = content.unknown_value
 
@@ -175,8 +200,10 @@ def _holds_instances(value: Any) -> bool:
         return any(map(_holds_instances, value.values()))
     if isinstance(value, list | tuple):
         return any(map(_holds_instances, value))
+    import pydantic
+
     # An iterator counts, because it can be read only once.
-    return isinstance(value, BaseModel | Iterator) or dataclasses.is_dataclass(value)
+    return isinstance(value, pydantic.BaseModel | Iterator) or dataclasses.is_dataclass(value)
 
 
 def _is_part_of(part: Any, whole: Any) -> bool:

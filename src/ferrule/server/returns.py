@@ -7,7 +7,6 @@ import typing
 from typing import Annotated, Any
 
 import typing_extensions
-from pydantic import BaseModel
 
 from ferrule.core.call import Finished, NeedsInput, Started
 from ferrule.server import content, foreign
@@ -59,6 +58,8 @@ def _classes_in(annotation: Any, aliases: tuple[Any, ...] = ()) -> list[type]:
 
 
 def _field_types(cls: type) -> list[Any]:
+    from pydantic import BaseModel
+
     if issubclass(cls, BaseModel):
         return [field.annotation for field in cls.model_fields.values()]
     if dataclasses.is_dataclass(cls) or typing_extensions.is_typeddict(cls):

@@ -10,15 +10,15 @@ import math
 import sys
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any
-
-import pydantic_core
-from pydantic import PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter
+from typing import TYPE_CHECKING, Any
 
 from ferrule.core.journal import Journal, Unwind
 from ferrule.core.scope import JournalWriter
-from ferrule.server import content, schemas
+from ferrule.server import content
 from ferrule.wire.messages import well_formed
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 # The step that is running in this task or thread, and whose it is.
 _inside: contextvars.ContextVar[tuple["Steps | None", str]] = contextvars.ContextVar(
@@ -151,6 +151,9 @@ class Steps:
         self._add(key, step)
 
     def _recorded(self, key: str, fn: Callable[..., Any]) -> Any:
+        import pydantic
+        import pydantic_core
+
         for module, name in self._journal.steps[key].get("raised", ()):
             kind = getattr(sys.modules.get(module), name, None)
             if isinstance(kind, type) and issubclass(kind, Exception):
@@ -162,7 +165,7 @@ class Steps:
                 raise error
         data = pydantic_core.to_json(self._journal.steps[key]["value"])
         # An absent, unreadable or untrue annotation leaves the JSON form, alike in every run.
-        with contextlib.suppress(NameError, TypeError, ValueError, PydanticUserError):
+        with contextlib.suppress(NameError, TypeError, ValueError, pydantic.PydanticUserError):
             returns = inspect.signature(fn, eval_str=True).return_annotation
             if returns is not inspect.Signature.empty:
                 return _adapter(returns).validate_json(data, by_name=True)
@@ -182,15 +185,20 @@ def _is_text(value: Any) -> bool:
 
 
 def _refuse_lossy(value: Any) -> None:
+    import pydantic
+
+    secrets = (pydantic.Secret, pydantic.SecretStr, pydantic.SecretBytes)
     if isinstance(value, dict | list | tuple | set | frozenset):
         for item in value.values() if isinstance(value, dict) else value:
             _refuse_lossy(item)
-    elif isinstance(value, bytes | bytearray | Secret | SecretStr | SecretBytes):
+    elif isinstance(value, (bytes, bytearray, *secrets)):
         raise ValueError(f"JSON would change a {type(value).__name__}; return it as text.")
     elif isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"JSON has no {value}; return it as text.")
 
 
 @functools.lru_cache(maxsize=256)
-def _adapter(annotation: Any) -> TypeAdapter[Any]:
+def _adapter(annotation: Any) -> "TypeAdapter[Any]":
+    from ferrule.server import schemas
+
     return schemas.adapter_for(annotation)

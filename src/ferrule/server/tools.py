@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from ferrule.core.call import Call, Finished, NeedsInput, Outcome, Started
 from ferrule.core.errors import ToolError
 from ferrule.registry.entry import TaskOptions, ToolEntry
-from ferrule.server import schemas
 from ferrule.server.content import present
 from ferrule.server.entry import FunctionEntry, labels, runner
 from ferrule.server.function import Function
 from ferrule.server.options import ToolOptions
 from ferrule.server.output import Output
+from ferrule.server.typed import Describer
 from ferrule.server.validation import Invalid
 from ferrule.wire import headers, messages
 from ferrule.wire.listings import ToolAnnotations, ToolListing
@@ -32,11 +32,16 @@ class FunctionTool(FunctionEntry, ToolEntry):
 
     page: "Page | None" = None
 
-    def __init__(self, fn: Callable[..., Any], options: ToolOptions) -> None:
-        function = self._function = Function(fn, options.get("input_schema"))
+    def __init__(
+        self, fn: Callable[..., Any], options: ToolOptions, describer: Describer | None = None
+    ) -> None:
+        function = self._function = Function(fn, options.get("input_schema"), describer=describer)
         self._timeout = options.get("timeout")
         self._output = Output(
-            function.returns, options.get("output_schema"), options.get("structured", True)
+            function.returns,
+            options.get("output_schema"),
+            options.get("structured", True),
+            describer,
         )
         self.mirrors = headers.mirrors(function.schema)
         self._run = runner(function, self._finish)
@@ -69,7 +74,9 @@ class FunctionTool(FunctionEntry, ToolEntry):
     def with_usual_schema(self) -> Self:
         """A copy that lists its parameters as pydantic writes them."""
         served, function = copy.copy(self), self._function
-        if function.adapter:
+        if not function.has_own_schema:
+            from ferrule.server import schemas
+
             usual = schemas.usual_schema(function.adapter, function.schema)
             served.listing = {**self.listing, "inputSchema": usual}
         return served

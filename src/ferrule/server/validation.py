@@ -3,14 +3,14 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from ferrule.server import fail_fast
 from ferrule.wire import messages, schemas
 from ferrule.wire.errors import brief
 from ferrule.wire.messages import Json
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
 
 Validator = Callable[[Any], Any]
 
@@ -30,20 +30,19 @@ class SoundSchema(dict[str, Any]):
     """A schema that its maker guarantees to be valid. Checking a thousand would take seconds."""
 
 
-def by_type(adapter: TypeAdapter[Any]) -> Validator:
+def by_type(adapter: "TypeAdapter[Any]") -> Validator:
     """A function that converts a JSON value to the adapter's type, or raises Invalid."""
+    from pydantic import ValidationError
 
-    convert: Validator | None = None
+    from ferrule.server import fail_fast
+
+    convert = fail_fast.validator_for(adapter, is_json=False).validate_python
 
     @functools.cache
     def for_json(is_large: bool) -> Any:
         return fail_fast.validator_for(adapter, is_json=True, fails_fast=is_large)
 
     def validate(value: Any) -> Any:
-        nonlocal convert
-        if convert is None:
-            # At the first call, so that a server with thousands of tools starts no later.
-            convert = fail_fast.validator_for(adapter, is_json=False).validate_python
         try:
             return convert(value)
         except ValidationError as error:
@@ -60,14 +59,16 @@ def by_type(adapter: TypeAdapter[Any]) -> Validator:
     return validate
 
 
-def _refuse_too_many(error: ValidationError) -> None:
+def _refuse_too_many(error: "ValidationError") -> None:
     """Raise Invalid for a value on which a second attempt would make very many errors."""
-    problems = [one for one in _problems(error) if one["type"] == fail_fast.TOO_MANY_KEYS]
+    from ferrule.server.fail_fast import TOO_MANY_KEYS
+
+    problems = [one for one in _problems(error) if one["type"] == TOO_MANY_KEYS]
     if problems:
         raise _invalid((one["loc"], one["msg"]) for one in problems) from None
 
 
-def _problems(error: ValidationError) -> Sequence[Any]:
+def _problems(error: "ValidationError") -> Sequence[Any]:
     if error.error_count() > _MOST_LISTED:
         raise Invalid(f"{error.error_count()} values do not fit the schema.") from None
     return error.errors(include_url=False, include_input=False)

@@ -2,27 +2,19 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Protocol
-
-from pydantic import Field
+from typing import Protocol
 
 from ferrule.core.call import Call, Outcome
-from ferrule.core.errors import ToolError
 from ferrule.registry.entry import Entry, ToolEntry
 from ferrule.registry.listener import Listener
 from ferrule.registry.provider import Environment, Provider
 from ferrule.server.catalog import Catalog
-from ferrule.server.context import Context
 from ferrule.server.runtime import Runtime
 from ferrule.tasks.entry import TaskTool
 from ferrule.tasks.service import TaskService
 from ferrule.tasks.worker import TaskWorker
 from ferrule.wire import capabilities, messages
-from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import EntryKind
-
-# `task_status` may always wait this long, however short `wait` is.
-_STATUS_SECONDS = 20
 
 
 class RemoteTasks(Protocol):
@@ -102,42 +94,11 @@ class TaskProvider(Provider):
             agreed += known
             listener.jobs.append(functools.partial(owner.report, call, known))
 
-    async def task_status(
-        self, task_id: str, ctx: Context, wait_seconds: Annotated[float, Field(ge=0)] = 0
-    ) -> Outcome:
-        """Get the progress of a long task that another tool started or, once it is done, its result.
-
-        Args:
-            task_id: The id that the other tool returned.
-            wait_seconds: How long to wait for the result before reporting progress. Try 20.
-        """  # noqa: E501 - Models are shown the first line as it is.
-        if self._remote and self._remote.owns(task_id):
-            return await self._pass_on(self._remote, ctx.call, task_id)
-        longest = max(self._service.settings.wait, _STATUS_SECONDS)
-        try:
-            return await self._service.follow(ctx.call, task_id, min(wait_seconds, longest))
-        except ProtocolError as error:
-            raise ToolError(error.message) from None
-
-    async def task_cancel(self, task_id: str, ctx: Context) -> str | Outcome:
-        """Stop a long task that another tool started. What it has already done stays done.
-
-        Args:
-            task_id: The id that the other tool returned.
-        """
-        if self._remote and self._remote.owns(task_id):
-            return await self._pass_on(self._remote, ctx.call, task_id)
-        try:
-            task = await self._service.cancel(ctx.call, task_id)
-        except ProtocolError as error:
-            raise ToolError(error.message) from None
-        if task.status == "cancelled":
-            return "The task is cancelled."
-        return f"The task had already {task.status}."
-
-    async def _pass_on(self, remote: RemoteTasks, call: Call, id: str) -> Outcome:
+    async def _pass_on(self, call: Call, id: str) -> Outcome | None:
+        if not (self._remote and self._remote.owns(id)):
+            return None
         with self._shares.uncounted(self):  # The task's own server answers for the wait.
-            return await remote.call_tool(call, id)
+            return await self._remote.call_tool(call, id)
 
     async def _handle(self, call: Call) -> Outcome:
         capabilities.require_tasks(call.capabilities)
@@ -157,11 +118,14 @@ class TaskProvider(Provider):
 
     @functools.cached_property
     def _tools(self) -> dict[str, ToolEntry]:
+        from ferrule.tasks.tools import TaskTools
+
+        functions = TaskTools(self._service, self._pass_on)
         catalog = Catalog()
         meta = {messages.UNFINISHED_TASK: True}
         tools = [
-            catalog.add_tool(self.task_status, read_only=True, meta=meta),
-            catalog.add_tool(self.task_cancel, idempotent=True, meta=meta),
+            catalog.add_tool(functions.task_status, read_only=True, meta=meta),
+            catalog.add_tool(functions.task_cancel, idempotent=True, meta=meta),
         ]
         for tool in tools:
             tool.follows_tasks = tool.gives_way = True
