@@ -20,7 +20,7 @@ async def fill(url, count):
                 secrets.token_hex(16), Caller(), {"name": "add"}, load.MODERN, {}, True, now, now
             )
             task.end({"content": [{"type": "text", "text": "8"}]})
-            assert storage.add(table, task, Settings())
+            assert table.write(storage.addition(task, Settings()))
 
     store = stores.open_store(url, "bench", "")
     await asyncio.wrap_future(store.with_tasks(add_finished))

@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 
 from ferrule.core.store import StoreError
-from ferrule.core.task_table import TaskWrite
+from ferrule.core.task_table import TaskChange, TaskWrite
 from ferrule.store.sqlite import SqliteStore
 
 
@@ -45,7 +45,7 @@ async def test_what_has_expired_leaves_the_file(tmp_path):
     store = SqliteStore(tmp_path / "state.db")
     await store.write("session", "field", 1, 0)
     expired = TaskWrite(b"", None, -1, {"part": b""})
-    assert store.with_tasks(lambda table: table.add("task", expired, 1)).result()
+    assert store.write_task(TaskChange("task", None, expired, 1)).result()
     await store.join()
     await store.close()
     with contextlib.closing(sqlite3.connect(tmp_path / "state.db")) as db:

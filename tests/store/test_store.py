@@ -6,7 +6,7 @@ import time
 import pytest
 
 from ferrule.app.stores import open_store
-from ferrule.core.task_table import TaskWrite
+from ferrule.core.task_table import TaskChange, TaskWrite
 
 LATER = time.time() + 3600
 
@@ -53,50 +53,50 @@ def tasks(store, work):
     return store.with_tasks(work).result()
 
 
-async def test_a_task_changes_only_from_its_latest_version(stores):
+def write(store, id, old, write, backlog=9):
+    return store.write_task(TaskChange(id, old, write, backlog)).result()
+
+
+async def test_a_task_changes_only_from_its_latest_head(stores):
     ours, theirs = stores
-    assert tasks(ours, lambda table: table.add("a", TaskWrite(b"1", None, 60), 9))
-    version, data = tasks(theirs, lambda table: table.get("a"))
-    swaps = [
-        tasks(store, lambda table: table.swap("a", version, TaskWrite(b"2", None, 60)))
-        for store in stores
-    ]
-    assert (data, swaps, tasks(ours, lambda table: table.get("a"))[1]) == (
-        b"1",
-        [True, False],
-        b"2",
-    )
-    assert tasks(ours, lambda table: table.get("missing")) is None
+    assert write(ours, "a", None, TaskWrite(b"1", None, 60))
+    head = theirs.read_task("a").result()
+    swaps = [write(store, "a", head, TaskWrite(b"2", None, 60)) for store in stores]
+    assert (head, swaps, tasks(ours, lambda table: table.get("a"))) == (b"1", [True, False], b"2")
+    assert not write(ours, "missing", b"", TaskWrite(b"2", None, 60))
+    assert ours.read_task("missing").result() is None
 
 
 async def test_due_tasks_are_taken_once_oldest_first_and_the_backlog_counts_open_ones(stores):
     ours, theirs = stores
     for id, due_in in ("over", None), ("later", 60), ("new", -1), ("old", -2):
-        assert tasks(ours, lambda table: table.add(id, TaskWrite(b"", due_in, 60), 3))  # noqa: B023
-    assert not tasks(theirs, lambda table: table.add("one more", TaskWrite(b"", 0, 60), 3))
+        assert write(ours, id, None, TaskWrite(b"", due_in, 60), backlog=3)
+    assert not write(theirs, "one more", None, TaskWrite(b"", 0, 60), backlog=3)
+    assert tasks(ours, lambda table: table.has_due())
     taken = [tasks(store, lambda table: table.take_due(1, 60)) for store in (ours, theirs, ours)]
     assert taken == [["old"], ["new"], []]
+    assert not tasks(ours, lambda table: table.has_due())
 
 
 async def test_parts_are_added_with_a_change_or_not_at_all_and_go_when_told(stores):
     ours, theirs = stores
 
-    def swap(version, **fields):
-        write = TaskWrite(b"", 0, 60, **fields)
-        is_done = tasks(ours, lambda table: table.swap("a", version, write))
+    def swap(old, new, **fields):
+        is_done = write(ours, "a", old, TaskWrite(new, 0, 60, **fields))
         return is_done, tasks(theirs, lambda table: table.parts("a"))
 
-    assert tasks(ours, lambda table: table.add("a", TaskWrite(b"", 0, 60, {"一": b"1"}), 9))
-    assert swap(1, parts={"b": b"2"}) == (True, {"一": b"1", "b": b"2"})
-    assert swap(1, parts={"stale": b"3"}) == (False, {"一": b"1", "b": b"2"})
-    assert swap(2, deletes_parts=True) == (True, {})
+    assert write(ours, "a", None, TaskWrite(b"1", 0, 60, {"一": b"1"}))
+    assert swap(b"1", b"2", parts={"b": b"2"}) == (True, {"一": b"1", "b": b"2"})
+    assert swap(b"1", b"3", parts={"stale": b"3"}) == (False, {"一": b"1", "b": b"2"})
+    assert swap(b"2", b"3", deletes_parts=True) == (True, {})
 
 
 async def test_suspects_have_their_own_queue_and_count_in_the_backlog(stores):
     ours, _ = stores
-    assert tasks(ours, lambda table: table.add("a", TaskWrite(b"", -1, 60), 1))
-    assert tasks(ours, lambda table: table.swap("a", 1, TaskWrite(b"", -1, 60, is_suspect=True)))
-    assert not tasks(ours, lambda table: table.add("b", TaskWrite(b"", -1, 60), 1))
+    assert write(ours, "a", None, TaskWrite(b"1", -1, 60))
+    assert write(ours, "a", b"1", TaskWrite(b"2", -1, 60, is_suspect=True))
+    assert not write(ours, "b", None, TaskWrite(b"", -1, 60), backlog=1)
+    assert tasks(ours, lambda table: table.has_due())
     assert tasks(ours, lambda table: table.take_due(9, 60)) == []
     assert tasks(ours, lambda table: table.take_due(9, 60, suspects=True)) == ["a"]
 

@@ -175,7 +175,7 @@ def add(table, name, interruptions=0, **arguments):
     task = queued(interruptions)
     task.id = name
     task.params = {"name": name, "arguments": arguments}
-    storage.add(table, task, Settings())
+    table.write(storage.addition(task, Settings()))
 
 
 def claimed(table, lost_threads=0):
@@ -183,7 +183,7 @@ def claimed(table, lost_threads=0):
     tools["threaded"].needs_thread = True
     claims = Claims(Room(Settings(), [], 32, lost_threads, tools.get), [], Settings())
     claims.look(table)
-    return [task.id for task, _ in claims.claimed]
+    return [task.id for task, _, _ in claims.claimed]
 
 
 @pytest.mark.parametrize("suspect", ["threaded", "missing"])

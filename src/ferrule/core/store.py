@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from ferrule.core.task_table import TaskTable
+from ferrule.core.task_table import TaskChange, TaskTable
 from ferrule.wire.errors import UNAVAILABLE, ProtocolError
 
 log = logging.getLogger("ferrule")
@@ -69,7 +69,7 @@ class Outages:
 
 
 class Store(abc.ABC):
-    """Values and events are JSON. Every method is for the event loop's thread."""
+    """Values and events are JSON. Methods are for the event loop's thread, unless they say not."""
 
     # The time within which other workers hear an event, when all is well.
     lag: float
@@ -114,11 +114,19 @@ class Store(abc.ABC):
 
     @abc.abstractmethod
     def with_tasks(self, work: Callable[[TaskTable], T]) -> Future[T]:
-        """Run blocking `work` in the store's own thread. This alone is safe from any thread."""
+        """Run blocking `work` in the store's own thread. Safe from any thread."""
 
     @abc.abstractmethod
-    async def _broadcast(self, channel: str, event: Any) -> None:
-        """Have every other worker that has joined call `deliver`, in order."""
+    def write_task(self, change: TaskChange) -> Future[bool]:
+        """`TaskTable.write`, which may share its commit with others. Safe from any thread."""
+
+    @abc.abstractmethod
+    def read_task(self, id: str) -> Future[bytes | None]:
+        """`TaskTable.get`, after every earlier `write_task`."""
+
+    @abc.abstractmethod
+    def _broadcast(self, channel: str, event: Any) -> Future[Any] | None:
+        """Have every other worker that has joined call `deliver`, in order. None before `join`."""
 
     async def wait(self, work: Future[T]) -> T:
         """The result of work in the store's thread. Work that is given up may still land."""
@@ -133,7 +141,14 @@ class Store(abc.ABC):
 
     async def publish(self, channel: str, event: Any) -> None:
         self.deliver(channel, event)
-        await self._broadcast(channel, event)
+        sending = self._broadcast(channel, event)
+        if sending:
+            await self.wait(sending)
+
+    def publish_nowait(self, channel: str, event: Any) -> None:
+        """Publish an event that other workers may miss, if the store is away."""
+        self.deliver(channel, event)
+        self._broadcast(channel, event)
 
     def subscribe(self, channel: str, listener: Listener) -> None:
         self._listeners.setdefault(channel, {})[listener] = None

@@ -18,20 +18,31 @@ class TaskWrite(NamedTuple):
     is_suspect: bool = False
 
 
+class TaskChange(NamedTuple):
+    """A write, and the condition on which it is made."""
+
+    id: str
+    # The head that the task must still have. None for a new task.
+    old: bytes | None
+    write: TaskWrite
+    # A new task is refused if this many have a due time already.
+    backlog: int = 0
+
+
 class TaskTable(Protocol):
     """Every method blocks. Heads and parts are opaque to the store."""
 
-    def add(self, id: str, write: TaskWrite, backlog: int) -> bool:
-        """Store a new task. False if `backlog` tasks have a due time already."""
-
-    def get(self, id: str) -> tuple[int, bytes] | None:
-        """A task's version and head."""
+    def get(self, id: str) -> bytes | None:
+        """A task's head."""
 
     def parts(self, id: str) -> dict[str, bytes]:
         """All of a task's parts."""
 
-    def swap(self, id: str, version: int, write: TaskWrite) -> bool:
-        """Change a task. False if its version is no longer this one."""
+    def write(self, change: TaskChange) -> bool:
+        """Add or change a task. False if the condition does not hold."""
+
+    def has_due(self) -> bool:
+        """Whether any task is due, in either queue."""
 
     def take_due(self, most: int, postpone: float, suspects: bool = False) -> list[str]:
         """The tasks that have been due the longest. They are postponed, so no other takes them."""

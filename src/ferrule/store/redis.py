@@ -15,8 +15,9 @@ from redis.sentinel import MasterNotFoundError
 
 from ferrule.core import redaction
 from ferrule.core.store import RECOVERED, Store, StoreError, stamp_record
-from ferrule.core.task_table import TaskTable
+from ferrule.core.task_table import TaskChange, TaskTable
 from ferrule.store import redis_client
+from ferrule.store.batches import Batches
 from ferrule.store.redis_tasks import RedisTasks
 
 T = TypeVar("T")
@@ -64,6 +65,9 @@ class RedisStore(Store):
         self._channel = f"{self._prefix}events:{database}"
         self._table = RedisTasks(self._redis, self._prefix)
         self._threads = concurrent.futures.ThreadPoolExecutor(8, "ferrule-store")
+        # One thread keeps the batches in order, and the next batch fills while it is busy.
+        self._batch_thread = concurrent.futures.ThreadPoolExecutor(1, "ferrule-store-batches")
+        self._batches = Batches(self._submit_batch, RedisTasks.send)
         # Why, if the last attempt could not reach Redis.
         self._unreachable: str | None = None
         self._probing = threading.Lock()
@@ -83,6 +87,9 @@ class RedisStore(Store):
 
     async def close(self) -> None:
         self._closed.set()
+        last = self._batch_thread.submit(lambda: None)
+        with contextlib.suppress(TimeoutError):  # Events that nobody waits for may be queued.
+            await asyncio.wait_for(asyncio.wrap_future(last), redis_client.TIMEOUT_SECONDS)
         await asyncio.to_thread(self._shut)
 
     async def secret(self) -> bytes:
@@ -123,10 +130,22 @@ class RedisStore(Store):
     def with_tasks(self, work: Callable[[TaskTable], T]) -> concurrent.futures.Future[T]:
         return self._threads.submit(self._attempt, lambda: work(self._table))
 
-    async def _broadcast(self, channel: str, event: Any) -> None:
-        if self._listener:
-            data = msgspec.json.encode([self._origin, channel, event])
-            await self._run(lambda: self._redis.publish(self._channel, data))
+    def write_task(self, change: TaskChange) -> concurrent.futures.Future[bool]:
+        return self._batches.add(self._table.writing(change))
+
+    def read_task(self, id: str) -> concurrent.futures.Future[bytes | None]:
+        return self._batches.add(self._table.reading(id))
+
+    def _broadcast(self, channel: str, event: Any) -> concurrent.futures.Future[int] | None:
+        if not self._listener:
+            return None
+        data = msgspec.json.encode([self._origin, channel, event])
+        return self._batches.add(("PUBLISH", self._channel, data))
+
+    def _submit_batch(self, work: Callable[[RedisTasks], None]) -> concurrent.futures.Future[None]:
+        # While Redis is unreachable, a batch must fail at once, and not wait behind an attempt.
+        threads = self._threads if self._unreachable else self._batch_thread
+        return threads.submit(self._attempt, lambda: work(self._table))
 
     async def _run(self, work: Callable[[], T]) -> T:
         return await self.wait(self._threads.submit(self._attempt, work))
@@ -214,6 +233,7 @@ class RedisStore(Store):
                     loop.call_soon_threadsafe(self.deliver, channel, event)
 
     def _shut(self) -> None:
+        self._batch_thread.shutdown(cancel_futures=True)
         self._threads.shutdown(cancel_futures=True)
         if self._listener:
             self._listener.join()

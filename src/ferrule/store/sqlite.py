@@ -12,11 +12,15 @@ from typing import Any, TypeVar
 import msgspec
 
 from ferrule.core.store import RECOVERED, Store, stamp_record
-from ferrule.core.task_table import TaskTable
+from ferrule.core.task_table import TaskChange, TaskTable
+from ferrule.store.batches import Batch, Batches
 from ferrule.store.database import Database
-from ferrule.store.sqlite_tasks import SqliteTasks
+from ferrule.store.sqlite_tasks import SqliteTasks, can_share_a_commit
 
 T = TypeVar("T")
+
+# Its origin, channel, data and time.
+_Event = tuple[bytes, str, bytes, float]
 
 _POLL_SECONDS = 0.02
 _SWEEP_SECONDS = 1
@@ -33,6 +37,8 @@ class SqliteStore(Store):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._database = Database(path, self.outages)
+        self._heads = Batches(self._database.submit, _write_heads)
+        self._events = Batches(self._database.submit, _insert_events)
         self._origin = os.urandom(8)
         self._joined = False
         self._last_event = 0
@@ -43,7 +49,7 @@ class SqliteStore(Store):
         loop = asyncio.get_running_loop()
 
         def start(db: Connection) -> None:
-            (self._last_event,) = db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()
+            self._last_event = _last_event(db)
 
         if not self._joined:
             await self._run(start)
@@ -115,10 +121,18 @@ class SqliteStore(Store):
     def with_tasks(self, work: Callable[[TaskTable], T]) -> Future[T]:
         return self._database.submit(lambda db: work(SqliteTasks(db)))
 
-    async def _broadcast(self, channel: str, event: Any) -> None:
-        if self._joined:
-            row = self._origin, channel, msgspec.json.encode(event), time.time()
-            await self._execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", *row)
+    def write_task(self, change: TaskChange) -> Future[bool]:
+        if can_share_a_commit(change):
+            return self._heads.add(change)
+        return self.with_tasks(lambda table: table.write(change))
+
+    def read_task(self, id: str) -> Future[bytes | None]:
+        return self.with_tasks(lambda table: table.get(id))
+
+    def _broadcast(self, channel: str, event: Any) -> Future[None] | None:
+        if not self._joined:
+            return None
+        return self._events.add((self._origin, channel, msgspec.json.encode(event), time.time()))
 
     async def _run(self, work: Callable[[Connection], T]) -> T:
         return await self.wait(self._database.submit(work))
@@ -127,18 +141,20 @@ class SqliteStore(Store):
         await self._run(lambda db: db.execute(sql, values).close())
 
     def _poll(self, db: Connection, loop: asyncio.AbstractEventLoop) -> None:
-        rows = db.execute(
-            "SELECT id, channel, iif(origin = ?, NULL, event) FROM events WHERE id > ? ORDER BY id",
-            [self._origin, self._last_event],
-        ).fetchall()
-        if rows:
-            self._last_event = rows[-1][0]
-            loop.call_soon_threadsafe(self._receive, [row[1:] for row in rows if row[2]])
+        last = _last_event(db)
+        if last > self._last_event:
+            rows = db.execute(
+                "SELECT channel, event FROM events"
+                " WHERE id > ? AND id <= ? AND origin != ? ORDER BY id",
+                [self._last_event, last, self._origin],
+            ).fetchall()
+            self._last_event = last
+            if rows:
+                loop.call_soon_threadsafe(self._receive, rows)
         if self._recoveries != self._database.recoveries:
             self._recoveries = self._database.recoveries
             # Another file may have taken this one's place, with events that count from less.
-            (last,) = db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()
-            self._last_event = min(self._last_event, last)
+            self._last_event = last
             loop.call_soon_threadsafe(self.deliver, RECOVERED, None)
         now = time.time()
         if now > self._next_sweep:
@@ -156,3 +172,20 @@ class SqliteStore(Store):
     def _receive(self, events: list[tuple[str, bytes]]) -> None:
         for channel, event in events:
             self.deliver(channel, msgspec.json.decode(event))
+
+
+def _write_heads(db: Connection, batch: Batch[TaskChange]) -> None:
+    results = SqliteTasks(db).write_all([change for change, _ in batch])
+    for (_, done), is_written in zip(batch, results, strict=True):
+        done.set_result(is_written)
+
+
+def _insert_events(db: Connection, batch: Batch[_Event]) -> None:
+    rows = ", ".join(["(NULL, ?, ?, ?, ?)"] * len(batch))
+    db.execute(f"INSERT INTO events VALUES {rows}", [value for row, _ in batch for value in row])
+    for _, done in batch:
+        done.set_result(None)
+
+
+def _last_event(db: Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()[0])

@@ -15,7 +15,8 @@ class Claims:
     """One look at the store. What it has found stays here, even if the store then fails."""
 
     def __init__(self, room: Room, own_leases: Collection[str | None], settings: Settings) -> None:
-        self.claimed: list[tuple[Task, Occupant]] = []
+        # Each with its head as it is now stored.
+        self.claimed: list[tuple[Task, bytes, Occupant]] = []
         # Those that must not run again, and have now failed.
         self.failed: list[Task] = []
         # False once it is known that no task is waiting for this worker.
@@ -58,14 +59,17 @@ class Claims:
                 return False
             return True
 
-        task = storage.amend(table, id, claim, settings)
+        head = storage.amend(table, id, claim, settings)
         if declined:
             storage.put_back(table, id, declined[0].updated, settings)
-        elif task and task.is_over:
-            self.failed.append(task)
-        elif task and storage.make_whole(table, task):
-            self.claimed.append((task, self._room.add(task)))
-        return declined[0] if declined else None
+            return declined[0]
+        if head:
+            task = storage.decode_head(head)
+            if task.is_over:
+                self.failed.append(task)
+            elif storage.make_whole(table, task):
+                self.claimed.append((task, head, self._room.add(task)))
+        return None
 
 
 def new_lease() -> str:

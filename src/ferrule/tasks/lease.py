@@ -4,7 +4,7 @@ import concurrent.futures
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ferrule.core.store import Store, StoreError
 from ferrule.core.task_table import TaskTable
@@ -14,6 +14,16 @@ from ferrule.tasks.settings import Settings
 from ferrule.wire.messages import Json
 
 _RETRY_SECONDS = 0.5
+
+_Change = Callable[[Task], None]
+
+
+class _Snapshot(NamedTuple):
+    """What a write will have stored."""
+
+    began: float
+    progress: Json | None
+    steps: dict[str, bytes]
 
 
 class Lease:
@@ -25,6 +35,7 @@ class Lease:
     def __init__(
         self,
         task: Task,
+        head: bytes,
         store: Store,
         settings: Settings,
         on_lost: Callable[[], None],
@@ -37,6 +48,8 @@ class Lease:
         self.has_saved_a_step = False
         self._id = task.id
         self._token = task.lease
+        # The head as this lease last stored it, so that a write need not read it first.
+        self._head: bytes | None = head
         self._store = store
         self._settings = settings
         self._on_lost = on_lost
@@ -50,6 +63,12 @@ class Lease:
     def is_held(self) -> bool:
         """False if the process has stalled for so long that another may have taken over."""
         return not self.is_over and time.monotonic() - self._confirmed < self._settings.lease
+
+    def ended_task(self) -> Task | None:
+        """The task as it is stored, if this lease has ended it."""
+        head = self._head
+        task = storage.decode_head(head) if head else None
+        return task if task and task.is_over else None
 
     def add_step(self, key: str, step: Json) -> None:
         """Have the next write record a step."""
@@ -66,12 +85,7 @@ class Lease:
 
     def save(self) -> concurrent.futures.Future[bool]:
         """Store the added steps, and renew if needed. The result is False if the run must stop."""
-
-        def work(table: TaskTable) -> bool:
-            is_saved_already = not self._unsaved_steps and self.is_held()
-            return is_saved_already or self._write(table, lambda task: None)
-
-        return self._submit(work)
+        return self._submit(None)
 
     def confirm(self) -> concurrent.futures.Future[bool]:
         """Renew the lease now. The result is False if the task was cancelled or taken over."""
@@ -84,52 +98,97 @@ class Lease:
         if is_free and not self.is_over and (is_due or self.progress is not self._saved_progress):
             self._renewal = self.write(lambda task: None)
 
-    def write(self, change: Callable[[Task], None]) -> concurrent.futures.Future[bool]:
+    def write(self, change: _Change) -> concurrent.futures.Future[bool]:
         """Change the task. The result is False if another run has it now."""
-        return self._submit(lambda table: self._write(table, change))
+        return self._submit(change)
 
-    def _write(self, table: TaskTable, change: Callable[[Task], None]) -> bool:
-        began = time.monotonic()
-        progress = self.progress
-        steps = self._unsaved_steps.copy()
+    def _submit(self, change: _Change | None) -> concurrent.futures.Future[bool]:
+        """Without a change, nothing is written if all is saved already."""
+        done: concurrent.futures.Future[bool] = concurrent.futures.Future()
+        done.set_running_or_notify_cancel()
+        if self.is_over:
+            done.set_result(False)
+        elif change is None and self._is_saved():
+            done.set_result(True)
+        else:
+            try:
+                self._write_over_last_head(change, done)
+            except Exception as error:
+                done.set_exception(error)
+        return done
 
-        def fenced(task: Task) -> bool:
-            if task.lease != self._token:
-                return False
-            if steps:
-                task.attempts = 1
-            # Always the newest, so that writes which overtake each other cannot go backwards.
-            task.progress = self.progress
-            change(task)
+    def _write_over_last_head(
+        self, change: _Change | None, done: concurrent.futures.Future[bool]
+    ) -> None:
+        """The store refuses this if the task has changed meanwhile. It is then read first."""
+        # A second write over the same head would only be refused.
+        head, self._head = self._head, None
+        snapshot = self._snapshot()
+        fenced = self._fenced(change, snapshot)
+        planned = head and storage.amendment(head, fenced, self._settings, snapshot.steps)
+        if not planned:
+            self._attempt(change, done)
+            return
+
+        def settle(attempt: concurrent.futures.Future[bool]) -> None:
+            if attempt.exception() or not attempt.result():
+                self._attempt(change, done)
+            else:
+                self._note_written(planned.write.head, snapshot)
+                done.set_result(True)
+
+        self._store.write_task(planned).add_done_callback(settle)
+
+    def _read_and_write(self, table: TaskTable, change: _Change | None) -> bool:
+        if change is None and self._is_saved():
             return True
-
-        if not storage.amend(table, self._id, fenced, self._settings, steps):
+        snapshot = self._snapshot()
+        fenced = self._fenced(change, snapshot)
+        head = storage.amend(table, self._id, fenced, self._settings, snapshot.steps)
+        if not head:
             self.is_over = True
             self._on_lost()
             return False
-        for name in steps:
-            self._unsaved_steps.pop(name, None)
-            self.has_saved_a_step = True
-        self._confirmed = max(self._confirmed, began)
-        if progress is not self._saved_progress:
-            self._saved_progress = progress
-            self._on_progress()
+        self._note_written(head, snapshot)
         return True
 
-    def _submit(self, work: Callable[[TaskTable], bool]) -> concurrent.futures.Future[bool]:
-        """Retries for as long as the store is away: a finished step is worth waiting for."""
-        done: concurrent.futures.Future[bool] = concurrent.futures.Future()
-        done.set_running_or_notify_cancel()
-        self._attempt(work, done)
-        return done
+    def _is_saved(self) -> bool:
+        return not self._unsaved_steps and self.is_held()
 
-    def _attempt(
-        self, work: Callable[[TaskTable], bool], done: concurrent.futures.Future[bool]
-    ) -> None:
+    def _snapshot(self) -> _Snapshot:
+        return _Snapshot(time.monotonic(), self.progress, self._unsaved_steps.copy())
+
+    def _fenced(self, change: _Change | None, snapshot: _Snapshot) -> Callable[[Task], bool]:
+        def fenced(task: Task) -> bool:
+            if task.lease != self._token:
+                return False
+            if snapshot.steps:
+                task.attempts = 1
+            # Always the newest, so that writes which overtake each other cannot go backwards.
+            task.progress = self.progress
+            if change:
+                change(task)
+            return True
+
+        return fenced
+
+    def _note_written(self, head: bytes, snapshot: _Snapshot) -> None:
+        self._head = head
+        for name in snapshot.steps:
+            self._unsaved_steps.pop(name, None)
+            self.has_saved_a_step = True
+        self._confirmed = max(self._confirmed, snapshot.began)
+        if snapshot.progress is not self._saved_progress:
+            self._saved_progress = snapshot.progress
+            self._on_progress()
+
+    def _attempt(self, change: _Change | None, done: concurrent.futures.Future[bool]) -> None:
+        """Retries for as long as the store is away: a finished step is worth waiting for."""
+
         def settle(attempt: concurrent.futures.Future[bool]) -> None:
             error = attempt.exception()
             if isinstance(error, StoreError):
-                timer = threading.Timer(_RETRY_SECONDS, self._attempt, (work, done))
+                timer = threading.Timer(_RETRY_SECONDS, self._attempt, (change, done))
                 timer.daemon = True
                 timer.start()
             elif error:
@@ -140,7 +199,8 @@ class Lease:
         if self.is_over:
             done.set_result(False)
         else:
-            self._store.with_tasks(work).add_done_callback(settle)
+            writing = self._store.with_tasks(lambda table: self._read_and_write(table, change))
+            writing.add_done_callback(settle)
 
 
 def _steps_in(state: Any) -> Json:

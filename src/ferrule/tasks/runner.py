@@ -78,8 +78,11 @@ class Runner:
         """Look in the store now."""
         self._wake.set()
 
-    async def add(self, task: Task) -> None:
-        """Store a task. If there is room and none is queued ahead, it starts here at once."""
+    async def add(self, task: Task) -> Lease | None:
+        """Store a task. If there is room and none is queued ahead, it starts here at once.
+
+        Returns the lease of that run.
+        """
         self.start()
         room = self._room()
         if not self._is_claiming and not self._is_behind and room.accepts(task):
@@ -87,8 +90,8 @@ class Runner:
             task.attempts = 1
             self._adding[task.id] = room.add(task)
         try:
-            adding = self._store.with_tasks(lambda table: storage.add(table, task, self._settings))
-            is_stored = await self._store.wait(adding)
+            addition = storage.addition(task, self._settings)
+            is_stored = await self._store.wait(self._store.write_task(addition))
         finally:
             occupant = self._adding.pop(task.id, None)
         if not is_stored:
@@ -98,10 +101,10 @@ class Runner:
                 "Try again later, or raise tasks.backlog.",
             )
         if occupant:
-            self._begin(task, occupant)
-        else:
-            self._is_behind = True
-            self.wake()
+            return self._begin(task, addition.write.head, occupant)
+        self._is_behind = True
+        self.wake()
+        return None
 
     def announce(self, task: Task) -> None:
         """Tell whoever waits for a task, on any worker, that it has changed."""
@@ -137,11 +140,8 @@ class Runner:
         await self._threads.close(seconds=0.3)
 
     def _publish(self, id: str, status: str) -> None:
-        async def publish() -> None:
-            with contextlib.suppress(StoreError):  # Whoever waits also looks now and then.
-                await self._store.publish(record.channel(id), status)
-
-        self.in_background(publish())
+        # Whoever waits also looks now and then, in case this is lost.
+        self._store.publish_nowait(record.channel(id), status)
 
     async def _close(self, handover: float) -> None:
         self.wake()
@@ -188,10 +188,23 @@ class Runner:
             if self._loop.time() - last_contact > self._settings.lease / 2:
                 # Leases ran out while the store or this machine was away. Let their owners renew.
                 not_before = self._loop.time() + _GRACE_SECONDS
-            if await self._claim(is_allowed=self._loop.time() >= not_before):
+            is_allowed = self._loop.time() >= not_before
+            if (is_allowed and await self._is_nothing_due()) or await self._claim(is_allowed):
                 last_contact = self._loop.time()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), pause)
+
+    async def _is_nothing_due(self) -> bool:
+        """Whether a claim is known to be needless. New tasks must queue during one."""
+        if self._is_behind:
+            return False
+        try:
+            await self._store.join()
+            return not await asyncio.wrap_future(
+                self._store.with_tasks(lambda table: table.has_due())
+            )
+        except Exception:
+            return False  # The claim meets the same error, and deals with it.
 
     async def _claim(self, is_allowed: bool) -> bool:
         """Begin the due tasks that there is room for. False if the store could not be used."""
@@ -214,8 +227,8 @@ class Runner:
         self._is_behind = claims.may_have_more
         for task in claims.failed:
             self.announce(task)
-        for task, occupant in claims.claimed:
-            self._begin(task, occupant)
+        for task, head, occupant in claims.claimed:
+            self._begin(task, head, occupant)
         return has_worked
 
     def _renew(self) -> None:
@@ -223,13 +236,14 @@ class Runner:
             for lease in list(self._runs):
                 lease.renew_if_due()
 
-    def _begin(self, task: Task, occupant: Occupant) -> None:
+    def _begin(self, task: Task, head: bytes, occupant: Occupant) -> Lease:
         def soon(action: Callable[..., Any], *arguments: Any) -> None:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(action, *arguments)
 
         lease = Lease(
             task,
+            head,
             self._store,
             self._settings,
             on_lost=lambda: soon(handler.cancel),
@@ -240,6 +254,7 @@ class Runner:
         handler = self._loop.create_task(running, context=contextvars.Context())
         self._runs[lease] = _Run(task, occupant, handler)
         self.in_background(self._store_ending(task, lease, handler))
+        return lease
 
     def _call_for(self, task: Task, lease: Lease) -> Call:
         def notify(method: str, params: Json) -> None:

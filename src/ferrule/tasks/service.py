@@ -14,6 +14,7 @@ from ferrule.core.store import StoreError
 from ferrule.core.threads import ThreadPool
 from ferrule.registry.provider import Environment
 from ferrule.tasks import record, storage
+from ferrule.tasks.lease import Lease
 from ferrule.tasks.record import Task
 from ferrule.tasks.runner import Runner
 from ferrule.tasks.settings import Settings
@@ -57,29 +58,35 @@ class TaskService:
         able = capabilities.essential(call.capabilities)
         task = Task(id, call.caller, params, call.revision, able, rerun, now, now, state=state)
         task.call_id = call_id()
-        view = task.view(self.settings.keep)
         with self._cancelled_with(call, id):
-            await self.runner.add(task)
+            lease = await self.runner.add(task)
         if capabilities.has_tasks(call.capabilities):
-            return Started(view)
-        return await self.wait_in_call(call, id)
+            return Started(task.view(self.settings.keep))
+        return await self.wait_in_call(call, id, lease)
 
-    async def wait_in_call(self, call: Call, id: str) -> Outcome:
+    async def wait_in_call(self, call: Call, id: str, lease: Lease | None = None) -> Outcome:
         """For a client without the extension, follow a task in the call that made it."""
         with self._cancelled_with(call, id):
-            return await self.follow(call, id, self.settings.wait)
+            return await self.follow(call, id, self.settings.wait, lease)
 
-    async def follow(self, call: Call, id: str, seconds: float) -> Outcome:
-        """The task's result or question if one comes in time, or else how to ask again."""
+    async def follow(
+        self, call: Call, id: str, seconds: float, lease: Lease | None = None
+    ) -> Outcome:
+        """The task's result or question if one comes in time, or else how to ask again.
+
+        `lease` is that of the run which this call has just begun, if it has.
+        """
         if call.answers:
             await self._answer(call, id, call.answers)
         deadline, shown, task = time.monotonic() + seconds, None, None
         token = messages.progress_token(call.params)
         with self._watching([id]) as changed:
+            if lease and not self._closing:  # There is nothing to read before its first change.
+                await _wait(changed, min(seconds, _LOOK_SECONDS))
             while True:
                 changed.clear()
                 try:
-                    task = await self._own(call, id)
+                    task = (lease and lease.ended_task()) or await self._own(call, id)
                 except StoreError:
                     if not seconds:
                         raise
@@ -90,8 +97,7 @@ class TaskService:
                     shown = task.progress
                 if self._closing or (left := deadline - time.monotonic()) <= 0:
                     return Finished(_unfinished(id, task))
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), min(left, _LOOK_SECONDS))
+                await _wait(changed, min(left, _LOOK_SECONDS))
 
     async def cancel(self, call: Call, id: str) -> Task:
         def end(task: Task) -> bool:
@@ -130,8 +136,7 @@ class TaskService:
                             call.notify("notifications/tasks", task.view(self.settings.keep))
                         if not task or task.is_over:
                             del shown[id]
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _LOOK_SECONDS * 5)
+                await _wait(changed, _LOOK_SECONDS * 5)
 
     async def _answer(self, call: Call, id: str, responses: Json) -> None:
         await self._amend(call, id, lambda task: task.answer(responses))
@@ -142,15 +147,16 @@ class TaskService:
         amending = self._store.with_tasks(
             lambda table: storage.amend(table, id, change, self.settings)
         )
-        after = await self._store.wait(amending)
-        if after:
-            self.runner.announce(after)
-        return after or before
+        head = await self._store.wait(amending)
+        if not head:
+            return before
+        after = storage.decode_head(head)
+        self.runner.announce(after)
+        return after
 
     async def _find(self, call: Call, id: str) -> Task | None:
-        task = await self._store.wait(
-            self._store.with_tasks(lambda table: storage.load(table, id[:100]))
-        )
+        head = await self._store.wait(self._store.read_task(id[:100]))
+        task = storage.decode_head(head) if head else None
         is_theirs = task and (task.caller.name, task.caller.tenant) == (
             call.caller.name,
             call.caller.tenant,
@@ -191,6 +197,12 @@ class TaskService:
         except (asyncio.CancelledError, StoreError):
             self.runner.in_background(cancel())
             raise
+
+
+async def _wait(changed: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await changed.wait()
 
 
 def _ending(task: Task) -> Outcome:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from ferrule.core.task_table import TaskTable, TaskWrite
+from ferrule.core.task_table import TaskChange, TaskTable, TaskWrite
 from ferrule.tasks.record import Task
 from ferrule.tasks.settings import Settings
 from ferrule.wire.messages import encode
@@ -19,7 +19,8 @@ from ferrule.wire.messages import encode
 _LARGEST_HEAD = 4096
 _STEP = "step "
 
-_decode_head = msgspec.json.Decoder(Task).decode
+# A task's head is enough to show its status.
+decode_head = msgspec.json.Decoder(Task).decode
 
 
 def step_part(key: str, step: Any) -> tuple[str, bytes]:
@@ -27,17 +28,21 @@ def step_part(key: str, step: Any) -> tuple[str, bytes]:
     return _STEP + key, encode(step)
 
 
-def add(table: TaskTable, task: Task, settings: Settings) -> bool:
-    """Store a new task, and leave `task` whole. False if the backlog is full."""
-    return table.add(
-        task.id, _write_for(msgspec.structs.replace(task), {}, settings), settings.backlog
-    )
+def addition(task: Task, settings: Settings) -> TaskChange:
+    """What stores a new task, unless the backlog is full. `task` is left whole."""
+    write = _write_for(msgspec.structs.replace(task), {}, settings)
+    return TaskChange(task.id, None, write, settings.backlog)
 
 
-def load(table: TaskTable, id: str) -> Task | None:
-    """A task's head, which is enough to show its status."""
-    found = table.get(id)
-    return _decode_head(found[1]) if found else None
+def amendment(
+    head: bytes, change: Callable[[Task], bool], settings: Settings, parts: Mapping[str, bytes]
+) -> TaskChange | None:
+    """What changes a head, and adds `parts`. None if `change` returned False."""
+    task = decode_head(head)
+    if not change(task):
+        return None
+    task.updated = time.time()
+    return TaskChange(task.id, head, _write_for(task, parts, settings))
 
 
 def amend(
@@ -46,29 +51,27 @@ def amend(
     change: Callable[[Task], bool],
     settings: Settings,
     parts: Mapping[str, bytes] | None = None,
-) -> Task | None:
+) -> bytes | None:
     """Change a task's head, and add `parts`, atomically.
 
     Returns the new head. None if the task is gone, or if `change` returned False.
     """
-    while found := table.get(id):
-        version, head = found
-        task = _decode_head(head)
-        if not change(task):
+    while head := table.get(id):
+        planned = amendment(head, change, settings, parts or {})
+        if not planned:
             return None
-        task.updated = time.time()
-        if table.swap(id, version, _write_for(task, parts or {}, settings)):
-            return task
+        if table.write(planned):
+            return planned.write.head
     return None
 
 
 def put_back(table: TaskTable, id: str, updated: float, settings: Settings) -> None:
     """Make a task that was taken due again at once, unless it has changed since `updated`."""
-    found = table.get(id)
-    if found:
-        task = _decode_head(found[1])
+    head = table.get(id)
+    if head:
+        task = decode_head(head)
         if task.updated == updated:
-            table.swap(id, found[0], _write_for(task, {}, settings)._replace(due_in=0))
+            table.write(TaskChange(id, head, _write_for(task, {}, settings)._replace(due_in=0)))
 
 
 def make_whole(table: TaskTable, task: Task) -> bool:
