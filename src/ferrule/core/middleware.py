@@ -12,7 +12,7 @@ from ferrule.core.scope import RequestScope, Subject, Trail
 def chain(middleware: Sequence[Middleware], handler: Handler) -> Handler:
     """Wrap a handler in Ferrule's own middleware. The first in the list is outermost."""
     for layer in reversed(middleware):
-        handler = functools.partial(_call_layer, layer, handler)
+        handler = _around(layer, handler)
     return handler
 
 
@@ -33,8 +33,8 @@ def author_chain(
     return functools.partial(_enter, handler) if checks else handler
 
 
-def _call_layer(layer: Middleware, next: Handler, call: Call) -> Awaitable[Outcome]:
-    return layer(call, next)
+def _around(layer: Middleware, next: Handler) -> Handler:
+    return lambda call: layer(call, next)  # Quicker than a partial, which is called through C.
 
 
 def _call_author_layer(layer: Middleware, next: Handler, call: Call) -> Awaitable[Outcome]:

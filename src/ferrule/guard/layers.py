@@ -36,7 +36,7 @@ def make(
     tables = [common, *roles.values()]
     once: list[Middleware] = []
     if any(table.rate for table in tables):
-        once.append(RateLimit(grants, registry.routes, environment.store))
+        once.append(RateLimit(grants, registry.routes, environment.store).check)
     if any(table.confirm for table in tables):
         once.append(Consents(grants))
     if is_private:

@@ -13,7 +13,7 @@ from ferrule.core.store import Store, StoreError
 from ferrule.guard.grants import Grants
 from ferrule.registry.routes import Routes
 from ferrule.wire.errors import RATE_LIMITED, ProtocolError
-from ferrule.wire.messages import WORKING, encode
+from ferrule.wire.messages import TASK_TOOLS, WORKING, encode
 
 _RETRY_STORE_SECONDS = 5
 # How long a call waits for the store, before it is counted by this worker alone.
@@ -27,21 +27,24 @@ _BLOCK_SHARE = 0.01
 
 
 class RateLimit:
-    """Middleware that refuses a caller's calls to tools, prompts and resources past its rate."""
+    """Refuses a caller's calls to tools, prompts and resources past its rate."""
 
     def __init__(self, grants: Grants, routes: Routes, store: Store) -> None:
         self._grants = grants
         self._routes = routes
         self._counter = RateCounter(store)
 
-    def __call__(self, call: Call, next: Handler) -> Awaitable[Outcome]:
+    def check(self, call: Call, next: Handler) -> Awaitable[Outcome]:
+        """Middleware that counts the call."""
         caller = scope_of(call).caller
         rate = self._grants.of(caller).rate
         if not rate or call.method not in WORKING:
             return next(call)
-        if call.method == "tools/call" and self._routes.follows_tasks(call.params["name"]):
+        name = call.params["name"] if call.method == "tools/call" else ""
+        if name in TASK_TOOLS and self._routes.follows_tasks(name):
             return next(call)
-        if self._counter.take_reserved(caller, *rate):
+        most, seconds = rate
+        if self._counter.take_reserved(caller, most, seconds):
             return next(call)
         return self._count(call, rate, next)
 

@@ -45,9 +45,13 @@ async def serve(
             server_header=False,
             timeout_graceful_shutdown=1,
         )
-        server = _Server(config, lambda: ready(access))
+        server = _Server(config)
         serving = asyncio.create_task(server.serve([listener, sandbox_listener]))
         try:
+            while not (server.started or serving.done()):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            if server.started:
+                ready(access)
             await asyncio.shield(serving)
         finally:
             server.should_exit = True
@@ -55,14 +59,6 @@ async def serve(
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, ready: Callable[[], None]) -> None:
-        super().__init__(config)
-        self._ready = ready
-
-    async def main_loop(self) -> None:
-        self._ready()
-        await super().main_loop()
-
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # The command handles them, because it also has a subprocess to end.

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import email.utils
 import logging
+from collections import deque
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Protocol
@@ -29,11 +30,22 @@ class Site:
         self.tasks: dict[Cycle, asyncio.Task[None]] = {}
         # If false, each response tells its client not to use the connection again.
         self.keeps_alive = True
+        self._unflushed: deque[Cycle] = deque()
         self.update_date()
 
     def update_date(self) -> None:
         """Call this once a second."""
         self.date_line = f"date: {email.utils.formatdate(usegmt=True)}\r\n".encode()
+
+    def flush_soon(self, cycle: "Cycle") -> None:
+        """One turn's responses are written together. A write between calls slows the next call."""
+        if not self._unflushed:
+            self.loop.call_soon(self._flush)
+        self._unflushed.append(cycle)
+
+    def _flush(self) -> None:
+        while self._unflushed:
+            self._unflushed.popleft().flush()
 
 
 class Connection(Protocol):
@@ -63,6 +75,7 @@ class Cycle(HttpRequest):
 
     def __init__(self, connection: Connection, keeps_alive: bool) -> None:
         self.has_begun = self.is_answered = self._has_whole_body = False
+        self._response = b""
         self._connection = connection
         self._keeps_alive = keeps_alive
 
@@ -75,7 +88,7 @@ class Cycle(HttpRequest):
             log.exception("An HTTP request failed")
         finally:
             del site.tasks[self]
-            if not self.is_answered:
+            if not (self._response or self.is_answered):
                 refusal = last_response(500, "The request failed. The server's log has the cause.")
                 self._write(b"" if self.has_begun else refusal)
                 self._connection.transport.close()
@@ -118,7 +131,13 @@ class Cycle(HttpRequest):
         if content_type:
             lines += b"content-type: %s\r\n" % content_type
         head = self._head(status, lines)
-        self._write(head if self.method == "HEAD" else head + body)
+        self._response = head if self.method == "HEAD" else head + body
+        self._connection.site.flush_soon(self)
+
+    def flush(self) -> None:
+        """Write what `respond` has made."""
+        self._write(self._response)
+        self._response = b""
         self._end()
 
     async def begin_stream(self, headers: HeaderList) -> None:
