@@ -13,6 +13,7 @@ from ferrule.core.call import Handler, Middleware
 from ferrule.core.events import Event, Events, HealthChanged, Observer, TaskEnded
 from ferrule.core.middleware import author_chain, chain
 from ferrule.core.store import Store
+from ferrule.registry.own_lists import copy_lists
 from ferrule.registry.provider import Environment, Provider
 from ferrule.registry.short_names import ShortNames
 
@@ -61,6 +62,8 @@ async def make_handler(
         from ferrule.gateway.decoding import decode_results
 
         middleware = [*middleware, decode_results]
+    if middleware:
+        middleware = [*middleware, copy_lists]
     # Every call passes `checks`, also one that middleware makes. A request passes `once` too.
     checks: list[Middleware] = [events.observe] if events.observers else []
     once: list[Middleware] = []

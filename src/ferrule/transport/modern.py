@@ -12,7 +12,7 @@ from ferrule.core.scope import RequestScope
 from ferrule.transport.exchange import Exchange
 from ferrule.transport.service import Service
 from ferrule.wire import headers as header_rules
-from ferrule.wire import messages, revisions
+from ferrule.wire import lists, messages, revisions
 from ferrule.wire.errors import INVALID_PARAMS, ProtocolError
 from ferrule.wire.headers import NAMED_BY, Headers
 from ferrule.wire.messages import CAPABILITIES, VERSION, Json, Request
@@ -80,7 +80,11 @@ async def serve(service: Service, call: Call) -> Json:
         result = {**outcome.result, "resultType": "complete"}
         meta = result.get("_meta")
         result["_meta"] = service.identity | meta if meta else service.identity
-        return _UNCACHED | result if method in _CACHEABLE else result
+        if method not in _CACHEABLE:
+            return result
+        if method in messages.LISTS:
+            result = lists.with_encoded_items(method, result)
+        return _UNCACHED | result
     if type(outcome) is Started:
         return {**outcome.task, "resultType": "task", "_meta": service.identity}
 

@@ -1,9 +1,11 @@
 """Values of the newest revision, rewritten for a legacy one."""
 
+import functools
 import secrets
 
 import msgspec
 
+from ferrule.wire import lists
 from ferrule.wire.errors import (
     INVALID_PARAMS,
     LEGACY_RESOURCE_NOT_FOUND,
@@ -38,10 +40,9 @@ def result(method: str, value: Json, revision: Legacy) -> Json:
     value = _without(value, _MODERN_FIELDS)
     if method == "tools/call":
         return _tool_result(value, revision)
-    if method == "tools/list":
-        return {**value, "tools": [_tool(tool, revision) for tool in value["tools"]]}
-    if listed := LISTS.get(method):
-        return {**value, listed.field: [fields(item, revision) for item in value[listed.field]]}
+    if method in LISTS:
+        rewrite = functools.partial(_tool if method == "tools/list" else fields, revision=revision)
+        return lists.with_encoded_items(method, value, revision.name, rewrite)
     if method == "prompts/get":
         return {**value, "messages": _messages(value["messages"], revision)}
     return value
