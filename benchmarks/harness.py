@@ -55,10 +55,11 @@ def started(argv, **pipes):
             process.kill()
 
 
-def listening(argv):
+def listening(argv, compiles_first=True):
     """Start a server whose last argument is to be its port. Yields the process and the port."""
-    with _listening(argv):
-        pass  # Compiling bytecode would count as memory in a first start.
+    if compiles_first:
+        with _listening(argv):
+            pass  # Compiling bytecode would count as memory in a first start.
     return _listening(argv)
 
 

@@ -11,9 +11,9 @@ from benchmarks.harness import FERRULE, PEER_PYTHON, SCRATCH, SERVERS
 from benchmarks.serving import PIPES
 
 TOOLS, OPERATIONS = 1000, 1124
-# A peer needs seconds to start with so many.
-MOST_SLOW_TURNS = 5
-MOST_LIST_TURNS = 7
+MOST_SPAWN_TURNS, MOST_LIST_TURNS = 9, 5
+# A peer needs seconds to start with so many tools.
+MOST_SLOW_TURNS = 3
 
 SERVER = """
 from {module} import TOOLS
@@ -88,9 +88,9 @@ def spawn(argv, count):
 
 @contextlib.contextmanager
 def listing(argv, revision, count, seconds):
-    with harness.listening(argv) as (process, port):
+    with harness.listening(argv, compiles_first=False) as (process, port):
         lists = load.Lists(port, revision, {"Authorization": f"Bearer {guarding.TOKEN}"}, count)
-        yield harness.meter(process.pid, lists, seconds, warm_up=1)
+        yield harness.meter(process.pid, lists, seconds, warm_up=0.5)
 
 
 def list_commands(has_roles):
@@ -107,7 +107,7 @@ def tables(options):
     prepare()
     typescript = {"TypeScript": [*harness.node_script("with_typescript.js"), "--two-tools"]}
     for title, found, count, most_turns in [
-        ("Spawn to tools/list, two tools", commands("two_tools") | typescript, 2, None),
+        ("Spawn to tools/list, two tools", commands("two_tools") | typescript, 2, MOST_SPAWN_TURNS),
         (f"Start with {TOOLS:,} Python tools", commands("many_tools"), TOOLS, MOST_SLOW_TURNS),
         (f"Start with {OPERATIONS:,} API operations", api_commands(), OPERATIONS, MOST_SLOW_TURNS),
     ]:
@@ -121,7 +121,7 @@ def tables(options):
     ]:
         count = len(allowed_names()) if has_roles else TOOLS
         contenders = {
-            name: listing(argv, revision, count, options.seconds)
+            name: listing(argv, revision, count, options.seconds / 2)
             for name, argv in list_commands(has_roles).items()
         }
         yield f"List {TOOLS:,} tools, {title}", harness.Contenders(contenders, MOST_LIST_TURNS)
