@@ -5,12 +5,13 @@ import http.client
 import json
 import random
 import socket
+import sys
 from urllib.parse import urlsplit
 
 import pytest
 
 from support.peers import mirror, modern, text, tool
-from support.processes import PATIENCE, SERVERS, serve_http
+from support.processes import PATIENCE, SERVERS, Process, serve_http
 
 
 class Raw:
@@ -37,6 +38,25 @@ class Raw:
     def close(self):
         self.file.close()
         self._socket.close()
+
+
+@pytest.fixture(scope="module", params=["usual loop", "plain loop"])
+def url(request, url):
+    if request.param == "usual loop":
+        yield url
+    else:
+        with on_plain_loop(SERVERS / "sample.py") as process:
+            yield process.url
+
+
+def on_plain_loop(target):
+    """A server without uvloop, as on Windows."""
+    start = (
+        "import asyncio, runpy, ferrule.app.process as process;"
+        "process.new_loop = asyncio.new_event_loop;"
+        "runpy.run_module('ferrule', run_name='__main__')"
+    )
+    return Process(sys.executable, "-c", start, "run", target, "--transport", "http", "--port", "0")
 
 
 @pytest.fixture
@@ -86,6 +106,25 @@ def test_a_body_is_asked_for_only_if_it_is_wanted(raw):
     raw.send(head.replace(b"/mcp", b"/other"))
     assert raw.response()[0] == 404
     assert raw.file.read() == b""  # The next bytes might or might not be that body.
+
+
+def test_http_1_0_is_never_asked_for_its_body(url, raw):
+    head, body = request(tool("echo", text="a"), {"Expect": "100-continue"}, version="1.0")
+    raw.send(head)
+    with contextlib.closing(Raw(url)) as later:
+        later.send(echo("b"))
+        assert later.said() == "b"  # So the head has been read by itself.
+    raw.send(body)
+    assert raw.said() == "a"
+
+
+def test_a_small_write_does_not_wait_for_the_one_before_it():
+    with (
+        on_plain_loop(SERVERS / "remembering.py") as process,
+        contextlib.closing(Raw(process.url)) as raw,
+    ):
+        raw.send(b"".join(request(tool("writes_at_once"))))
+        assert raw.said() == "true"
 
 
 def test_the_body_of_a_refused_request_is_passed_over(raw):

@@ -161,7 +161,7 @@ class Cycle(HttpRequest):
 
     def _awaits_continue(self) -> bool:
         is_expected = self.headers.get(b"expect", b"").lower() == b"100-continue"
-        return is_expected and not self._was_asked_for_body
+        return is_expected and self.http_version == "1.1" and not self._was_asked_for_body
 
     def _head(self, status: int, lines: bytes) -> bytes:
         site = self._connection.site

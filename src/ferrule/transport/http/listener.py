@@ -36,6 +36,8 @@ async def serve(
 
     `port_closed` is given under a supervisor, whose other workers may go on with the same socket.
     """
+    # Connections inherit it. Only uvloop would set it, and without it a stream's events wait.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if hasattr(socket, "TCP_NOTSENT_LOWAT"):
         # Otherwise megabytes wait in the kernel, and a slow reader looks like a stalled one.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 128 * 1024)
