@@ -5,25 +5,28 @@ import contextlib
 import gzip
 import random
 import re
+import socket
 import ssl
 
 import pytest
 from yarl import URL
 
-from ferrule import TransportError
-from ferrule.client.transports import direct, web
+from ferrule import SetupError, TransportError
+from ferrule.client.transports import direct, direct_connection, web
 
 from support.databases import certificate
+from support.processes import PATIENCE
 
 OK = b"HTTP/1.1 200 OK\r\n"
 LIMIT = 3_000_000
 
 
 class Scripted:
-    """A response is a list of pieces. None among them closes the connection."""
+    """A response is a list of pieces. None closes the connection, and an event is waited for."""
 
     def __init__(self):
         self.responses, self.heads, self.connections = [], [], 0
+        self.has_lost_one = asyncio.Event()
         self.client = web.Web(None)
 
     async def serve(self, reader, writer):
@@ -35,9 +38,13 @@ class Scripted:
                 for piece in self.responses.pop():
                     if piece is None:
                         return
+                    if isinstance(piece, asyncio.Event):
+                        await piece.wait()
+                        continue
                     writer.write(piece)
                     await writer.drain()
                     await asyncio.sleep(0)
+        self.has_lost_one.set()
 
     async def post(self, *pieces, headers=None):
         self.responses = [pieces]
@@ -118,6 +125,52 @@ async def test_a_broken_response_is_an_error(pieces):
         with pytest.raises(TransportError, match="broke, or what came was not HTTP") as raised:
             await server.post(*pieces)
         assert raised.value.may_have_run
+
+
+async def test_a_connection_is_kept_if_the_end_comes_just_after_what_was_wanted(monkeypatch):
+    monkeypatch.setattr(direct_connection, "_END_SECONDS", PATIENCE)
+    async with scripted() as server:
+        data, was_read = chunked(b"a"), asyncio.Event()
+        server.responses = [[data[:-11], was_read, data[-11:]]]
+        async with await server.client.post_message(server.url, {}, b"{}") as response:
+            assert await response.content.readany() == b"a"
+            response.release()
+        was_read.set()
+        while not response.content.is_whole:
+            await response.content.wait()
+        assert await server.post(sized(b"b")) == (200, b"b")
+        assert server.connections == 1
+
+
+async def test_a_connection_whose_response_goes_on_is_not_kept():
+    async with scripted() as server:
+        server.responses = [[chunked(b"a")[:-11]]]
+        response = await server.client.post_message(server.url, {}, b"{}")
+        response.release()
+        assert await server.post(sized(b"b")) == (200, b"b")
+        await asyncio.wait_for(server.has_lost_one.wait(), PATIENCE)
+        assert server.connections == 2
+
+
+async def test_new_connections_share_a_lookup_and_write_at_once(monkeypatch):
+    loop, lookups = asyncio.get_running_loop(), []
+    look_up = loop.getaddrinfo
+
+    def counted(*place, **options):
+        lookups.append(options)
+        return look_up(*place, **options)
+
+    async with scripted() as server:
+        monkeypatch.setattr(loop, "getaddrinfo", counted)
+        for _ in range(3):
+            assert await server.post(sized(b"a", b"Connection: close\r\n")) == (200, b"a")
+    assert [one.get("proto") for one in lookups] == [socket.IPPROTO_TCP]
+
+
+@pytest.mark.parametrize("host", ["a..example", "a" * 64 + ".example"])
+def test_a_host_that_cannot_be_looked_up_is_no_valid_url(host):
+    with pytest.raises(SetupError, match="not a valid URL"):
+        web.parse_url(f"http://{host}/mcp")
 
 
 async def test_a_packed_body_is_unpacked_only_a_little_past_the_limit():

@@ -8,6 +8,7 @@ import functools
 import re
 import socket
 import ssl
+from collections.abc import Sequence
 
 import aiohappyeyeballs
 from aiohttp.abc import AbstractCookieJar
@@ -19,6 +20,7 @@ from ferrule.core.version import VERSION
 
 # A server may close an idle connection just as it is used. Most wait longer than this.
 _IDLE_SECONDS = 15
+_ADDRESS_SECONDS = 10
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -49,6 +51,8 @@ class DirectPool:
         self._idle: dict[DirectConnection, float] = {}
         self._sweep: asyncio.TimerHandle | None = None
         self._is_closed = False
+        self._found: Sequence[aiohappyeyeballs.AddrInfoType] = ()
+        self._found_until = 0.0
 
     async def post(self, url: URL, headers: dict[str, str], body: bytes) -> DirectResponse:
         """Send a request, and return the response with its body unread. Raises OSError."""
@@ -96,7 +100,7 @@ class DirectPool:
     async def _connect(self) -> DirectConnection:
         host, is_secure = self._origin.raw_host or "", self._origin.scheme == "https"
         try:
-            found = await self._loop.getaddrinfo(host, self._origin.port, type=socket.SOCK_STREAM)
+            found = await self._addresses(host)
             opened = await aiohappyeyeballs.start_connection(found, happy_eyeballs_delay=0.25)
             _, connection = await self._loop.create_connection(
                 lambda: DirectConnection(self._open, self._keep),
@@ -110,6 +114,15 @@ class DirectPool:
             connection.transport.abort()
             raise CannotConnect(OSError("the client is closed"))
         return connection
+
+    async def _addresses(self, host: str) -> Sequence[aiohappyeyeballs.AddrInfoType]:
+        if self._loop.time() >= self._found_until:
+            # Windows leaves the protocol out unless asked, and asyncio then sets no TCP_NODELAY.
+            self._found = await self._loop.getaddrinfo(
+                host, self._origin.port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP
+            )
+            self._found_until = self._loop.time() + _ADDRESS_SECONDS
+        return self._found
 
     def _keep(self, connection: DirectConnection) -> None:
         self._idle[connection] = self._loop.time()

@@ -13,6 +13,8 @@ from yarl import URL
 _MOST_HEAD_BYTES = 256 * 1024
 # Reading pauses while this much of a body is unread. It is also the most that is unpacked at once.
 _WAITING_BODY_BYTES = 1024 * 1024
+# A stream's end often comes just after its last event. Waiting for it saves the connection.
+_END_SECONDS = 0.1
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
@@ -49,7 +51,11 @@ class DirectResponse:
         if connection:
             connection.release()
 
-    release = close
+    def release(self) -> None:
+        """The same, but the end of the body has a moment in which to come. This does not wait."""
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.release_at_end()
 
 
 class Body:
@@ -118,6 +124,7 @@ class DirectConnection(asyncio.Protocol):
     """It is in `opened` while it is open. `on_free` is called when it can carry another request."""
 
     transport: asyncio.Transport
+    _end_timer: asyncio.TimerHandle | None = None
 
     def __init__(
         self, opened: set["DirectConnection"], on_free: Callable[["DirectConnection"], None]
@@ -148,13 +155,20 @@ class DirectConnection(asyncio.Protocol):
 
     def release(self) -> None:
         """The response is no longer wanted."""
-        self._response = None
+        self._response = self._end_timer = None
         # A server may answer before it has read the whole request.
         if self.is_reusable and not self.transport.get_write_buffer_size():
             self.transport.resume_reading()
             self._on_free(self)
         else:
             self.transport.abort()
+
+    def release_at_end(self) -> None:
+        """The rest of the response is not wanted, but the connection is, if the rest comes soon."""
+        if self._response and self._response.content.is_whole:
+            self.release()
+        else:
+            self._end_timer = asyncio.get_running_loop().call_later(_END_SECONDS, self.release)
 
     # The event loop calls these.
 
@@ -192,6 +206,9 @@ class DirectConnection(asyncio.Protocol):
             if not is_sound:
                 self._response.content.failure = "not HTTP"
             self._response.content.wake()
+            if self._end_timer and self._response.content.is_whole:
+                self._end_timer.cancel()
+                self.release()
 
     # The parser calls these.
 

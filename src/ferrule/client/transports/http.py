@@ -82,6 +82,7 @@ class Http(Transport):
                 return await self._read_reply(response, pending, "Mcp-Session-Id" in headers)
             events = Events(self.limits.message_bytes)
             reply = await self._read_stream(response, events, pending)
+            response.release()
         if reply is None and events.last_id and "Mcp-Method" not in headers:
             session = {"Mcp-Session-Id": pending.session} if pending.session else {}
             reply = await self._resume(headers | session, events, pending)

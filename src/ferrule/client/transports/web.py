@@ -155,7 +155,8 @@ def parse_url(text: str) -> URL:
     """Parse an http or https URL, or raise SetupError."""
     with contextlib.suppress(ValueError):
         url = URL(text)
-        if url.host and url.scheme in ("http", "https") and url.port:
+        if url.raw_host and url.scheme in ("http", "https") and url.port:
+            url.raw_host.encode("idna")  # A lookup would fail at an empty or overlong label.
             return url
     raise SetupError(f"{redaction.url(text)!r} is not a valid URL. Write http://HOST:PORT/PATH.")
 
