@@ -67,3 +67,22 @@ async def test_a_lower_limit_cannot_use_a_higher_ones_block(store_url):
     async with workers(store_url, 1) as (_, (counter,)):
         assert all([await admit(counter, 100_000) for _ in range(50)])
         assert await admit(counter, 20) is None
+
+
+async def test_calls_counted_alone_use_up_a_block_that_comes_late(store_url, monkeypatch):
+    async with workers(store_url, 1) as ((store,), (counter,)):
+        count, may_answer, has_answered = store.count, asyncio.Event(), asyncio.Event()
+
+        async def count_slowly(record, more, seconds):
+            answer = await count(record, more, seconds)
+            if more > 1:  # It asks for a block.
+                await may_answer.wait()
+                has_answered.set()
+            return answer
+
+        monkeypatch.setattr(store, "count", count_slowly)
+        ways = [await admit(counter, 1000) for _ in range(1100)]
+        may_answer.set()
+        await has_answered.wait()
+        ways += [await admit(counter, 1000) for _ in range(100)]
+    assert len(ways) - ways.count(None) == 1000

@@ -165,7 +165,10 @@ class RateCounter:
                 _release(window, {numbered: first + n for n, numbered in enumerate(batch)})
                 # The store's window may end at any time between these two.
                 window.reserved_until, window.ends = now + left, time.monotonic() + left
-                window.next_reserved, window.last_reserved = total - block + 1, total
+                # Calls that were counted alone in the meantime have used up part of the block.
+                used = min(window.unreported - len(window.waiting), block)
+                window.unreported -= used
+                window.next_reserved, window.last_reserved = total - block + used + 1, total
                 _serve_from_reserved(window, most)
                 window.count = total + window.unreported
             window.patience.cancel()
