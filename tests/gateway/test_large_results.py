@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from ferrule.wire import encoded
+from ferrule.wire.errors import ProtocolError
+
 from support.peers import LEGACY, MODERN, HttpPeer, text
 from support.processes import FERRULE, SERVERS, serve_http
 
@@ -32,3 +35,11 @@ def test_each_revision_gets_what_the_upstream_would_give_it(gateway, upstream, t
 def test_the_authors_middleware_reads_plain_values(gateway, upstream):
     url = gateway(f"server.app = '{SERVERS}/bulky.py:reader'", a=upstream).url
     assert text(HttpPeer(url, MODERN).call("a_rows", count=5000)).endswith("} (5000 rows)")
+
+
+@pytest.mark.parametrize("number", ["1e999", "9" * 5000], ids=["float", "integer"])
+def test_a_number_that_is_too_large_to_read_is_a_clear_error(number):
+    result = f'{{"content": [], "structuredContent": {{"a": {number}}}}}'
+    data = f'{{"jsonrpc": "2.0", "id": 1, "result": {result}}}'.ljust(20_000).encode()
+    with pytest.raises(ProtocolError, match="result cannot be read"):
+        encoded.decoded(encoded.decode(data, 64)["result"])

@@ -16,7 +16,7 @@ from ferrule.core.errors import ToolError
 from ferrule.core.store import Store, StoreError
 from ferrule.gateway.connection import UpstreamCall
 from ferrule.gateway.upstream import Upstream
-from ferrule.wire import capabilities, messages
+from ferrule.wire import capabilities, encoded, messages
 from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError
 from ferrule.wire.messages import Json
 
@@ -195,6 +195,9 @@ class HeldCalls:
         async def go_on() -> None:
             try:
                 outcome = await self._go_on(held, answers, notify)
+                if isinstance(outcome, Finished):
+                    # Every worker decodes what is published, so that must not be able to fail.
+                    outcome = Finished(encoded.decoded(outcome.result))
             except ProtocolError as error:
                 events.put_nowait(("response", messages.response(0, error)))
             except ToolError as error:

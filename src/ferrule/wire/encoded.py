@@ -12,6 +12,7 @@ import msgspec
 from msgspec import UNSET, Raw
 
 from ferrule.wire import messages
+from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError
 from ferrule.wire.messages import Json
 
 # A smaller message is decoded sooner than it is checked.
@@ -58,12 +59,18 @@ def decode(data: bytes, nesting: int) -> Any:
 
 
 def decoded(result: Json) -> Json:
-    """A tool's result with nothing left encoded."""
+    """A tool's result with nothing left encoded. Raises ProtocolError if a number is too large."""
     content = result.get("content")
     blocks = [one for one in content if type(one) is dict] if type(content) is list else []
     if not any(type(value) is Raw for part in (result, *blocks) for value in part.values()):
         return result
-    whole: Json = messages.restore(messages.encode(result))
+    try:
+        whole: Json = messages.restore(messages.encode(result))
+    except msgspec.DecodeError as error:
+        raise ProtocolError(
+            INTERNAL_ERROR,
+            f"The upstream's result cannot be read ({error}). Have it send that value as text.",
+        ) from None
     return whole
 
 
