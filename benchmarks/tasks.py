@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import secrets
+import subprocess
+import sys
 import time
 
 from benchmarks import harness, load
@@ -34,6 +36,8 @@ def serving(kind, stored, seconds):
         if kind == "Redis":
             redis = ["redis-server", "--bind", "127.0.0.1", "--save", "", "--port"]
             url = f"redis://127.0.0.1:{stack.enter_context(harness.listening(redis))[1]}"
+            # A server imports this after its port opens. Compiling it would count as memory.
+            subprocess.run([sys.executable, "-c", "import redis"], env=harness.ENV, check=True)
         if stored:
             asyncio.run(fill(url, stored))
         argv = [*harness.FERRULE, "run", harness.SERVERS / "with_tasks.py", "--store", url]

@@ -40,6 +40,31 @@ def stamp_record(record: str) -> str:
     return f"stamp of {record}"
 
 
+async def finished(work: Future[Any], seconds: float | None = None) -> None:
+    """Wait until work in another thread is done, or for `seconds`.
+
+    It is cheaper than `asyncio.wrap_future` with `asyncio.timeout`, and cancels nothing.
+    """
+    loop = asyncio.get_running_loop()
+    waiter = loop.create_future()
+
+    def wake() -> None:
+        if not waiter.done():
+            waiter.set_result(None)
+
+    def wake_from_thread(_: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(wake)
+
+    work.add_done_callback(wake_from_thread)
+    timer = None if seconds is None else loop.call_later(seconds, wake)
+    try:
+        await waiter
+    finally:
+        if timer:
+            timer.cancel()
+
+
 class Outages:
     """Logs when the store goes away and when it is back, and not at every call between."""
 
@@ -131,13 +156,15 @@ class Store(abc.ABC):
     async def wait(self, work: Future[T]) -> T:
         """The result of work in the store's thread. Work that is given up may still land."""
         try:
-            async with asyncio.timeout(DEADLINE_SECONDS):
-                return await asyncio.wrap_future(work)
-        except TimeoutError:
-            detail = (
-                f"The store has not answered for {DEADLINE_SECONDS} s. Check its disk or server."
-            )
-            raise self.outages.begin("it does not answer", detail) from None
+            await finished(work, DEADLINE_SECONDS)
+        except asyncio.CancelledError:
+            work.cancel()
+            raise
+        if work.done():
+            return work.result()
+        work.cancel()
+        detail = f"The store has not answered for {DEADLINE_SECONDS} s. Check its disk or server."
+        raise self.outages.begin("it does not answer", detail)
 
     async def publish(self, channel: str, event: Any) -> None:
         self.deliver(channel, event)

@@ -14,7 +14,7 @@ import redis
 from redis.sentinel import MasterNotFoundError
 
 from ferrule.core import redaction
-from ferrule.core.store import RECOVERED, Store, StoreError, stamp_record
+from ferrule.core.store import RECOVERED, Store, StoreError, finished, stamp_record
 from ferrule.core.task_table import TaskChange, TaskTable
 from ferrule.store import redis_client
 from ferrule.store.batches import Batches
@@ -87,9 +87,8 @@ class RedisStore(Store):
 
     async def close(self) -> None:
         self._closed.set()
-        last = self._batch_thread.submit(lambda: None)
-        with contextlib.suppress(TimeoutError):  # Events that nobody waits for may be queued.
-            await asyncio.wait_for(asyncio.wrap_future(last), redis_client.TIMEOUT_SECONDS)
+        # Events that nobody waits for may still be queued.
+        await finished(self._batch_thread.submit(lambda: None), redis_client.TIMEOUT_SECONDS)
         await asyncio.to_thread(self._shut)
 
     async def secret(self) -> bytes:

@@ -13,7 +13,7 @@ from ferrule.core.current import Current
 from ferrule.core.errors import report_crash
 from ferrule.core.events import TaskEnded
 from ferrule.core.scope import RequestScope
-from ferrule.core.store import StoreError
+from ferrule.core.store import StoreError, finished
 from ferrule.core.threads import ThreadPool
 from ferrule.registry.provider import Environment
 from ferrule.tasks import record, storage
@@ -237,17 +237,13 @@ class Runner:
                 lease.renew_if_due()
 
     def _begin(self, task: Task, head: bytes, occupant: Occupant) -> Lease:
-        def soon(action: Callable[..., Any], *arguments: Any) -> None:
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(action, *arguments)
-
         lease = Lease(
             task,
             head,
             self._store,
             self._settings,
-            on_lost=lambda: soon(handler.cancel),
-            on_progress=lambda: soon(self._publish, task.id, "working"),
+            on_lost=lambda: self._soon(handler.cancel),
+            on_progress=lambda: self._soon(self._publish, task.id, "working"),
         )
         lease.is_stopping = bool(self._closing) and task.rerun
         running = self._run(self._call_for(task, lease), task)
@@ -255,6 +251,10 @@ class Runner:
         self._runs[lease] = _Run(task, occupant, handler)
         self.in_background(self._store_ending(task, lease, handler))
         return lease
+
+    def _soon(self, action: Callable[..., Any], *arguments: Any) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(action, *arguments)
 
     def _call_for(self, task: Task, lease: Lease) -> Call:
         def notify(method: str, params: Json) -> None:
@@ -319,7 +319,9 @@ class Runner:
         try:
             with self._store.subscribed(on_status, record.channel(task.id)):
                 await asyncio.wait([handler])
-            if await asyncio.wrap_future(lease.write(conclude)):
+            writing = lease.write(conclude)
+            await finished(writing)
+            if writing.result():
                 self.announce(task)
         except Exception as error:
             report_crash("the end of a task", error)

@@ -200,9 +200,11 @@ class TaskService:
 
 
 async def _wait(changed: asyncio.Event, seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await changed.wait()
+    timer = asyncio.get_running_loop().call_later(seconds, changed.set)
+    try:
+        await changed.wait()
+    finally:
+        timer.cancel()
 
 
 def _ending(task: Task) -> Outcome:
