@@ -22,7 +22,7 @@ parser.add_argument(
     "suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; default all"
 )
 parser.add_argument("--rounds", type=int, default=15, help="turns that each contender takes")
-parser.add_argument("--seconds", type=float, default=1, help="measured in each turn")
+parser.add_argument("--seconds", type=float, default=0.5, help="measured in each turn")
 parser.add_argument("--only", default="", help="run only the tables whose title holds this text")
 parser.add_argument("--against", metavar="COMMIT", help="compare with this commit, not with peers")
 options = parser.parse_args()
