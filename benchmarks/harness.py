@@ -79,7 +79,7 @@ def _listening(argv):
         yield process, port
 
 
-def meter(pid, load, seconds, warm_up=3):
+def meter(pid, load, seconds, warm_up=2):
     """Warm a server up, and return its turn. `load(seconds)` gives each call's latency."""
     server = psutil.Process(pid)
     load(warm_up)
