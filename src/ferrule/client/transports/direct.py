@@ -68,14 +68,13 @@ class DirectPool:
             self._cookies.update_cookies_from_headers(response.headers.getall("Set-Cookie"), url)
         return response
 
-    async def close(self) -> None:
+    def close(self) -> None:
         """Close every connection, also those that are in use."""
         self._is_closed = True
         if self._sweep:
             self._sweep.cancel()
         for connection in list(self._open):
             connection.transport.abort()
-        await asyncio.sleep(0)  # The loop closes their sockets in its next turn.
 
     def _head(self, url: URL, headers: dict[str, str], length: int) -> bytes:
         fields = self._usual_headers.copy()

@@ -67,8 +67,10 @@ class Web:
     async def close(self) -> None:
         """Close the connections."""
         for pool in self._pools.values():
-            await pool.close()
+            pool.close()
         await self._session.close()
+        if self._pools:
+            await asyncio.sleep(0)  # The loop closes their sockets in its next turn.
 
     async def open(
         self,
