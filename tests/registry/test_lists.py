@@ -1,5 +1,6 @@
 """What a server keeps in order to list quickly never changes what a caller is shown."""
 
+import copy
 import json
 import random
 
@@ -8,6 +9,7 @@ import pytest
 from ferrule import Call, Caller, Client, Server
 from ferrule.app.running import running
 from ferrule.core.call import set_scope
+from ferrule.core.events import CallEnded, Events
 from ferrule.core.scope import RequestScope
 from ferrule.guard import policy
 from ferrule.wire import downgrade, lists, messages, revisions
@@ -92,6 +94,31 @@ async def test_what_middleware_changes_in_a_list_reaches_only_that_reply(revisio
         [("second", "Work.one", "count", "one")],
         [("second", "Work.two", "count", "two")],
         [("first", "Work.", "count"), ("second", "Work.", "count")],
+    ]
+
+
+async def test_a_list_that_middleware_gives_in_place_of_a_call_is_observed_as_that(
+    tmp_path, monkeypatch
+):
+    server, events = server_with("first"), []
+    monkeypatch.setattr(Events, "emit", lambda _, event: events.append(event))
+
+    @server.middleware
+    async def list_instead(call, next):
+        if call.method == "prompts/list":
+            call = copy.copy(call)
+            call.method = "tools/list"
+        return await next(call)
+
+    application = Configured(server, tmp_path, 'audit.path = "audit.jsonl"').application
+    async with running(application, shared=False) as started:
+        call = Call("prompts/list", {}, revisions.MODERN, {}, print, Caller("ann"))
+        set_scope(call, RequestScope(call.caller))
+        await started.service.handler(call)
+    ended = [one for one in events if isinstance(one, CallEnded)]
+    assert [(one.start.subject.method, one.is_replaced) for one in ended] == [
+        ("tools/list", False),
+        ("prompts/list", True),
     ]
 
 

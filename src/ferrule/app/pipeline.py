@@ -62,8 +62,8 @@ async def make_handler(
         from ferrule.gateway.decoding import decode_results
 
         middleware = [*middleware, decode_results]
-    if middleware:
-        middleware = [*middleware, copy_lists]
+    # Inside `checks`, so that a list which middleware returns is the very one that they have seen.
+    inner: list[Middleware] = [copy_lists] if middleware else []
     # Every call passes `checks`, also one that middleware makes. A request passes `once` too.
     checks: list[Middleware] = [events.observe] if events.observers else []
     once: list[Middleware] = []
@@ -89,16 +89,15 @@ async def make_handler(
     if any(provider.prefix for provider in registry.providers):
         outermost.append(ShortNames(registry))
     if not search:
-        return chain(
-            [*outermost, *checks, *once], author_chain(middleware, registry.handle, checks)
-        )
+        authors = author_chain(middleware, chain(inner, registry.handle), checks)
+        return chain([*outermost, *checks, *once], authors)
 
     from ferrule.search.front import SearchFront
 
     search.registry = registry
     front = SearchFront(search, config.search.listed, definition.ignored_arguments)
     registry.judges = [front.judge, *registry.judges]
-    innermost = chain([search.serve_candidates], registry.handle)
+    innermost = chain([*inner, search.serve_candidates], registry.handle)
     authors = author_chain(middleware, innermost, checks)
     search.handler = chain([*checks, *once, front.check_read_only], authors)
     return chain([*outermost, front], search.handler)
