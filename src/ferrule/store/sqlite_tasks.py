@@ -11,21 +11,23 @@ from ferrule.core.task_table import TaskChange
 
 _LARGEST_SHARED_HEAD = 16_384
 
-_COLUMNS = "id, old, data, due, expires, suspect"
+_COLUMNS = ("id", "old", "data", "due", "expires", "suspect")
 _OPEN_TASKS = "SELECT count(*) FROM task_heads WHERE due IS NOT NULL"
-# The numbers are places in `_COLUMNS`. The seventh is the backlog, or the time.
+# The values have names, because Python 3.12.0 to 3.12.3 warn about numbered ones.
 _ADD = f"""
 INSERT INTO task_heads (id, version, data, due, expires, suspect)
-SELECT ?1, 1, ?3, ?4, ?5, ?6 WHERE ({_OPEN_TASKS}) < ?7
+SELECT :id, 1, :data, :due, :expires, :suspect WHERE ({_OPEN_TASKS}) < :backlog
 """
 _REPLACE = """
-UPDATE task_heads SET version = version + 1, data = ?3, due = ?4, expires = ?5, suspect = ?6
-WHERE id = ?1 AND data = ?2 AND expires > ?7
+UPDATE task_heads
+SET version = version + 1, data = :data, due = :due, expires = :expires, suspect = :suspect
+WHERE id = :id AND data = :old AND expires > :now
 """
 # Makes all of the changes or none. It is one statement, and not a transaction of many, because
 # other workers would be locked out while this thread waits for Python's GIL between statements.
 _WRITE_TOGETHER = f"""
-WITH changes ({_COLUMNS}) AS (VALUES {{rows}}), given (now, new, backlog) AS (VALUES (?, ?, ?))
+WITH changes ({", ".join(_COLUMNS)}) AS (VALUES {{rows}}),
+    given (now, new, backlog) AS (VALUES (?, ?, ?))
 INSERT INTO task_heads (id, version, data, due, expires, suspect)
 SELECT id, 1, data, due, expires, suspect FROM changes
 WHERE NOT EXISTS (
@@ -59,8 +61,9 @@ class SqliteTasks:
 
     def write(self, change: TaskChange) -> bool:
         now = time.time()
-        sql, condition = (_ADD, change.backlog) if change.old is None else (_REPLACE, now)
-        values = [*_row(change, now), condition]
+        sql = _ADD if change.old is None else _REPLACE
+        row = zip(_COLUMNS, _row(change, now), strict=True)
+        values = dict(row, now=now, backlog=change.backlog)
         db, write = self._db, change.write
         if not write.parts and not write.deletes_parts:
             return db.execute(sql, values).rowcount == 1
