@@ -185,11 +185,12 @@ class Runner:
         pause = min(_LOOK_SECONDS, self._settings.lease / 8)
         while not self._closing:
             self._wake.clear()
+            # First, because the store may be away for the whole of this question.
+            is_nothing_due = await self._is_nothing_due()
             if self._loop.time() - last_contact > self._settings.lease / 2:
                 # Leases ran out while the store or this machine was away. Let their owners renew.
                 not_before = self._loop.time() + _GRACE_SECONDS
-            is_allowed = self._loop.time() >= not_before
-            if (is_allowed and await self._is_nothing_due()) or await self._claim(is_allowed):
+            if is_nothing_due or await self._claim(is_allowed=self._loop.time() >= not_before):
                 last_contact = self._loop.time()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), pause)
@@ -299,6 +300,8 @@ class Runner:
             return ProtocolError(INTERNAL_ERROR, report_crash("a task", error))
 
     async def _store_ending(self, task: Task, lease: Lease, handler: asyncio.Task[Ending]) -> None:
+        sent: list[Task] = []
+
         def on_status(status: str) -> None:
             if status == "cancelled":
                 handler.cancel()
@@ -315,13 +318,14 @@ class Runner:
                 stored.lease = None
                 stored.attempts -= lease.is_stopping  # A shutdown is not the task's fault.
             task.status, task.result, task.error = stored.status, stored.result, stored.error
+            sent.append(stored)
 
         try:
             with self._store.subscribed(on_status, record.channel(task.id)):
                 await asyncio.wait([handler])
             writing = lease.write(conclude)
             await finished(writing)
-            if writing.result():
+            if writing.result() or await self._has_landed(sent):
                 self.announce(task)
         except Exception as error:
             report_crash("the end of a task", error)
@@ -330,3 +334,11 @@ class Runner:
             del self._runs[lease]
             if self._is_behind:
                 self.wake()
+
+    async def _has_landed(self, sent: list[Task]) -> bool:
+        """An ending whose reply was lost has ended its own lease, so its retry is refused."""
+        if sent:
+            with contextlib.suppress(StoreError):
+                head = await self._store.wait(self._store.read_task(sent[0].id))
+                return any(messages.encode(one) == head for one in sent)
+        return False
