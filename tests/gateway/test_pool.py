@@ -1,4 +1,4 @@
-"""The rules under "Questions" in docs/gateway.md, without processes."""
+"""The rules under "Elicitation and sampling" in docs/gateway.md, without processes."""
 
 import asyncio
 import contextlib
