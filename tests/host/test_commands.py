@@ -8,7 +8,7 @@ import pexpect
 import pytest
 
 from support.model import Model, calls, chunk, refuses, reports, says
-from support.processes import DEMO, FERRULE, PATIENCE, SERVERS, run, serve_http
+from support.processes import DEMO, FERRULE, PATIENCE, ROOT, SERVERS, run, serve_http
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +39,8 @@ def test_the_model_calls_add_and_answers(demo, approval):
         )
     assert (done.returncode, done.stdout) == (0, "8\n")
     assert done.stderr == '-> demo_add {"a": 5, "b": 3}\n<- demo_add: 8\n'
+    page = (ROOT / "docs/host.md").read_text("utf-8")
+    assert all(line in page for line in done.stderr.splitlines())
 
 
 def test_with_no_terminal_and_no_approval_a_tool_is_refused(demo):
