@@ -79,11 +79,6 @@ def test_every_setting_is_documented():
     assert [key for key in keys if not re.search(rf"[`\[.\n]{key}[` \].]", written)] == []
 
 
-def test_the_client_example():
-    shown = run(sys.executable, ROOT / "examples/orders/client.py").stdout
-    assert shown.startswith("['find_orders', 'refund']\nRefund 12.50?\nRefunded o-1")
-
-
 def test_the_demos_settings_point_at_the_demo():
     entry = json.loads((DEMO / "settings.json").read_text())["mcpServers"]["demo"]
     table = config.load(DEMO / "config.toml", {}).server

@@ -20,7 +20,7 @@ ENV = {
 
 @pytest.fixture
 def examples(tmp_path):
-    leftovers = shutil.ignore_patterns("state.db*", "audit.jsonl")
+    leftovers = shutil.ignore_patterns("state.db*", "audit.jsonl", "ledger.sqlite")
     return shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=leftovers)
 
 
@@ -71,3 +71,30 @@ def test_the_page_on_pins(examples):
     upstream.write_text(code, "utf-8")
     checked = run(*FERRULE, "pin", ".", "--check", cwd=folder, env=ENV)
     assert checked.stdout == shown("pins.md", "text")[1]
+
+
+def test_the_page_on_the_client():
+    done = run(sys.executable, "examples/orders/client.py", cwd=ROOT)
+    assert re.fullmatch(shown_as_pattern(shown("clients.md", "text")[0]), done.stdout), done
+
+
+def test_the_page_on_configuration():
+    serve, call = shown("configuration.md", "sh")
+    with Process(*FERRULE, *serve.split()[1:], "--port", "0", cwd=ROOT) as server:
+        script = call.replace("http://127.0.0.1:8000/mcp", server.url)
+        assert run(program("sh"), "-ec", script, env=ENV).stdout == "8\n"
+
+
+def test_the_page_on_dependencies(examples):
+    script = "exec 2>&1\n" + shown("dependencies.md", "sh")[0]
+    done = run(program("sh"), "-c", script, cwd=examples / "ledger", env=ENV)
+    assert done.stdout == shown("dependencies.md", "text")[0]
+
+
+def test_the_page_on_reloading(examples):
+    config = examples / "reloading/config.toml"
+    with Process(*FERRULE, "run", config.parent, "--port", "0") as server:
+        assert run(*FERRULE, "call", server.url, "list_dir").stdout == "[FILE] refunds.md\n"
+        config.write_text(config.read_text().replace("../sources/notes", "../company/handbook"))
+        server.logged(shown("reloading.md", "text")[0])
+        assert "leave.md" in run(*FERRULE, "call", server.url, "list_dir").stdout
