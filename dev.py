@@ -3,6 +3,7 @@
 python dev.py demo [ferrule run's options]
 python dev.py test [--all] [pytest's options]
 python dev.py lint
+python dev.py docs
 python dev.py bench [NAME ...]
 python dev.py search DATA_FOLDER [NAME ...]
 python dev.py stress [NAME ...]
@@ -119,6 +120,9 @@ def main():
             ["lint-imports"],
         ):
             run(VENV / BIN / tool, *arguments)
+    elif job == "docs":
+        project("[dev]")
+        become("mkdocs", "build", *options)
     elif job == "bench":
         project("[dev]")
         peers(BENCHMARK_PEERS)

@@ -16,6 +16,12 @@ from support.peers import StdioPeer, accept, text
 from support.processes import DEMO, FERRULE, ROOT, program, run, serve_http, serve_stdio
 
 PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
+SNIPPET_SOURCES = [
+    "examples/*/*.*",
+    "examples/*/*/*.py",
+    "examples/*/*/*.toml",
+    "src/ferrule/cli/project/*/*.txt",
+]
 SURFACE = (ROOT / "tests/surface.txt").read_text().splitlines()
 
 
@@ -23,7 +29,8 @@ SURFACE = (ROOT / "tests/surface.txt").read_text().splitlines()
 def test_snippets_come_from_the_examples_and_links_lead_somewhere(page):
     examples = [
         file.read_text("utf-8")
-        for file in [*ROOT.glob("examples/*/*.*"), *ROOT.glob("examples/*/*/*.py")]
+        for pattern in SNIPPET_SOURCES
+        for file in ROOT.glob(pattern)
         if file.suffix not in (".sqlite", ".jsonl")
     ]
     for language, code in blocks(page):
@@ -77,6 +84,11 @@ def test_every_setting_is_documented():
     written = " ".join(page.read_text("utf-8") for page in PAGES)
     keys = {key for line in SURFACE if line.startswith("[") for key in line.split()[1:]}
     assert [key for key in keys if not re.search(rf"[`\[.\n]{key}[` \].]", written)] == []
+
+
+def test_the_python_page_has_every_public_name():
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    assert sorted(re.findall(r"^::: ferrule\.(\w+)$", page, re.MULTILINE)) == ferrule.__all__
 
 
 def test_the_demos_settings_point_at_the_demo():
