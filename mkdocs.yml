@@ -8,9 +8,8 @@ validation:
   unrecognized_links: warn
   anchors: warn
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false  # It would come from another host.
 markdown_extensions:
   - pymdownx.superfences
   - toc:

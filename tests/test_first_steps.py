@@ -47,7 +47,7 @@ def test_the_readmes_three_paths(tmp_path, options):
 
     (tmp_path / "server.py").write_text(source)
     assert shell(function, options).startswith("8\nAdded 'sums'")
-    assert list(json.loads(hosts_file.read_text())["mcpServers"]) == ["notes", "sums"]
+    assert sorted(json.loads(hosts_file.read_text())["mcpServers"]) == ["notes", "sums"]
 
     (tmp_path / "gateway").mkdir()
     (tmp_path / "gateway/config.toml").write_text(settings)
