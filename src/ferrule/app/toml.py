@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ferrule.core import files
 from ferrule.core.errors import SetupError, suggest
 
 T = TypeVar("T")
@@ -18,11 +19,7 @@ _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 def read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SetupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        return tomllib.loads(files.read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{path} is not valid TOML: {error}.") from None
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from ferrule.client import variables
 from ferrule.client.targets import Command, Remote, is_url
+from ferrule.core import files
 from ferrule.core.errors import SetupError, suggest
 from ferrule.wire.messages import Json
 
@@ -31,13 +32,9 @@ def read(path: Path) -> tuple[str, Any]:
     """A settings file's text, and its value. Comments and trailing commas are allowed."""
     import pyjson5
 
+    text = files.read_text(path, newline="")
     try:
-        text = path.read_bytes().decode("utf-8-sig")
         return text, pyjson5.decode(text) if text.strip() else {}
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SetupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except pyjson5.Json5Exception as error:
         near = re.search(r"near (\d+)", error.message or "")
         where = f" at line {len(text[: int(near[1])].splitlines())}" if near else ""

@@ -1,9 +1,22 @@
-"""Replacing a file safely, and noticing that one has changed."""
+"""Reading a user's file, replacing one safely, and noticing that one has changed."""
 
 import os
 from pathlib import Path
 
+from ferrule.core.errors import SetupError
+
 Stamp = tuple[int, ...] | None
+
+
+def read_text(path: Path, newline: str | None = None) -> str:
+    """A UTF-8 file's text, without any BOM. `newline` is as for `open`. Raises SetupError."""
+    try:
+        with path.open(encoding="utf-8-sig", newline=newline) as file:
+            return file.read()
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
 
 
 def replace(path: Path, data: bytes, mode: int) -> None:

@@ -1,6 +1,7 @@
 """The pins file. docs/pins.md describes its format."""
 
 import json
+import os
 import stat
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -53,8 +54,13 @@ class _File(_Header):
 
 def read(path: Path) -> Pins:
     """Raises SetupError if the file is missing, damaged or from a later release."""
+    if not os.path.exists(path):
+        raise SetupError(
+            f"The pins file {path} does not exist. Run `ferrule pin` on this server to make it."
+        )
+    text = files.read_text(path)
     try:
-        data = json.loads(path.read_text("utf-8-sig"), parse_float=parse_number)
+        data = json.loads(text, parse_float=parse_number)
         version = msgspec.convert(data, _Header).version
         if version > _VERSION:
             raise SetupError(
@@ -62,14 +68,6 @@ def read(path: Path) -> Pins:
                 "Upgrade Ferrule."
             )
         sources = msgspec.convert(data, _File).sources
-    except FileNotFoundError:
-        raise SetupError(
-            f"The pins file {path} does not exist. Run `ferrule pin` on this server to make it."
-        ) from None
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SetupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise SetupError(
             f"{path} is not a pins file: {error}. Restore it, or delete it and run `ferrule pin`."

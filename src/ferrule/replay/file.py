@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -131,20 +132,15 @@ class Document(_Part):
 
 def read(path: Path, *, may_be_missing: bool = False) -> Document:
     """Raises SetupError if the file is missing, damaged or from a later release."""
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise SetupError(f"{path} is over 64 MiB. Split it.")
-        return _parse(path.read_text("utf-8-sig"), path)
-    except FileNotFoundError:
+    if not os.path.exists(path):
         if may_be_missing:
             return Document(_VERSION)
-        raise SetupError(
-            f"{path} does not exist. Save a call in `ferrule inspect` to make it."
-        ) from None
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SetupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        raise SetupError(f"{path} does not exist. Save a call in `ferrule inspect` to make it.")
+    if path.stat().st_size > _MOST_BYTES:
+        raise SetupError(f"{path} is over 64 MiB. Split it.")
+    text = files.read_text(path)
+    try:
+        return _parse(text, path)
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path} is not a file of saved calls: {error}. Correct it.") from None
 
