@@ -11,7 +11,8 @@ def ratios():
     """For each table of calls a second, Ferrule's rate over the fastest Python peer's."""
     for section in (DOCS / "performance.md").read_text("utf-8").split("\n### ")[1:]:
         peers = re.findall(r"^\| (mcp|FastMCP) \|.*\| ([\d.]+) \(", section, re.MULTILINE)
-        if peers and "| calls/s |" in section:
+        # The ratios of lists would dwarf the others.
+        if peers and "| calls/s |" in section and not section.startswith("List"):
             peer, ratio = min(peers, key=lambda one: float(one[1]))
             yield section.partition("\n")[0], peer, float(ratio)
 
