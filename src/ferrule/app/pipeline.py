@@ -58,12 +58,13 @@ async def make_handler(
         inner_middleware, inner_predicates = includes.layers(definition, registry)
         middleware = [*middleware, *inner_middleware]
         predicates = [*predicates, *inner_predicates]
+    # The author's middleware gets plain values of its own. They are made inside `checks`, so that
+    # an outcome which middleware returns is the very one that those have seen.
+    inner: list[Middleware] = [copy_lists] if middleware else []
     if middleware and config.upstreams:
         from ferrule.gateway.decoding import decode_results
 
-        middleware = [*middleware, decode_results]
-    # Inside `checks`, so that a list which middleware returns is the very one that they have seen.
-    inner: list[Middleware] = [copy_lists] if middleware else []
+        inner.append(decode_results)
     # Every call passes `checks`, also one that middleware makes. A request passes `once` too.
     checks: list[Middleware] = [events.observe] if events.observers else []
     once: list[Middleware] = []

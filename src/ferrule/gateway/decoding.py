@@ -7,6 +7,4 @@ from ferrule.wire import encoded
 async def decode_results(call: Call, next: Handler) -> Outcome:
     """Put this inside the author's middleware. Without any, a result is never decoded."""
     outcome = await next(call)
-    if type(outcome) is Finished:
-        outcome.result = encoded.decoded(outcome.result)
-    return outcome
+    return Finished(encoded.decoded(outcome.result)) if type(outcome) is Finished else outcome
