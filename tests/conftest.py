@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,11 @@ from support.peers import LEGACY, MODERN, HttpPeer, SsePeer, StdioPeer
 from support.processes import SERVERS, serve_http, serve_stdio
 from support.services import Redis
 from support.turns import turn
+
+
+def pytest_configure():
+    # A suite that runs in the background ignores SIGINT, and its subprocesses would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

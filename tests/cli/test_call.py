@@ -126,8 +126,6 @@ def test_a_terminal_gets_a_progress_bar(url):
 
 def test_ctrl_c_cancels_the_call(url):
     flag = uuid.uuid4().hex
-    # A suite that runs in the background ignores SIGINT, and its children would too.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     with Process(
         *FERRULE, "call", url, "hang", f"flag={flag}", "--revision", "2025-11-25"
     ) as process:
