@@ -82,7 +82,7 @@ def fuzz_lines(stream):
     assert fed(framing.Lines(8), stream) == wanted + [None] * (len(rest) > 8)
 
 
-@target(['{"id":1,"res|ult":{"id":2}}\n', '{"params":[1],|"method":"a","id":"\\""}\n'])
+@target(['{"id":1,"res|ult":{"id":2}}\n'], ['{"params":[1],|"method":"a","id":"\\""}\n'])
 def fuzz_oversized(stream):
     def read(text):
         heard = []
