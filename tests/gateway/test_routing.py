@@ -25,6 +25,8 @@ from support.processes import (
 )
 from support.services import free_port
 
+pytestmark = pytest.mark.slow
+
 OLD = [sys.executable, SERVERS / "old.py"]
 EVERYTHING = PEERS / "node/node_modules/@modelcontextprotocol/server-everything/dist/index.js"
 eras = pytest.mark.parametrize("revision", [MODERN, LEGACY])

@@ -19,6 +19,8 @@ from support.fake import Fake
 from support.peers import LEGACY, MODERN
 from support.processes import SERVERS, program, run, serve_http
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = (
     'it\'s "中文" 😀 $HOME `id` $(id) !! \\n %s {a,b} *\nJSON\n\tline\r\n\x1b[31m\u2028\x00 end\n'
 )

@@ -10,6 +10,8 @@ import pytest
 from support.pages import blocks
 from support.processes import FERRULE, ROOT, SERVERS, run, serve_http
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(tmp_path):

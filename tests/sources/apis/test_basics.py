@@ -10,6 +10,8 @@ from support.http import Reply
 from support.official import call_with
 from support.processes import FERRULE, ROOT, SERVERS, Process, run, serve_http
 
+pytestmark = pytest.mark.slow
+
 GET = "billing_cha_xun_fa_piao"
 
 
