@@ -2,10 +2,38 @@
 
 import os
 from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
 
 from ferrule.core.errors import SetupError
 
 Stamp = tuple[int, ...] | None
+
+
+class Versioned(msgspec.Struct):
+    """What every version of one of Ferrule's JSON files has."""
+
+    version: Annotated[int, msgspec.Meta(ge=1)]
+
+
+def is_missing(path: Path) -> bool:
+    """Whether there is no such file. One that may not be looked at is not missing."""
+    try:
+        path.stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
+def check_version(data: Any, path: Path, newest: int) -> None:
+    """Raises SetupError for a file from a later release, and ValueError if it has no version."""
+    version = msgspec.convert(data, Versioned).version
+    if version > newest:
+        raise SetupError(
+            f"{path} has version {version}, and this Ferrule reads only up to {newest}. "
+            "Upgrade Ferrule."
+        )
 
 
 def read_text(path: Path, newline: str | None = None) -> str:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 from collections import OrderedDict
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from urllib.parse import unquote
 
 from ferrule.core.call import Call, Finished, Handler, Outcome, Predicate, scope_of
@@ -202,10 +202,7 @@ class Policy:
         # Such a tool reaches only the caller's own tasks.
         if self._routes.personal and self._may_use_personal_tools(caller):
             return True
-        for starter in self._routes.table("tool").task_starters:
-            if await self._allows(caller, "tool", starter):
-                return True
-        return False
+        return await self._allows_any(caller, self._routes.table("tool").task_starters)
 
     async def _is_page_of_allowed_tool(self, caller: Caller, uri: str) -> bool:
         if not uri.startswith(apps.SCHEME):
@@ -214,20 +211,20 @@ class Policy:
         if page is None or not page.entry.is_page:
             return False
         tools = self._routes.table("tool").by_page.get(uri, ())
-        own = [tool for tool in tools if tool.provider is page.provider]
+        own = [tool.name for tool in tools if tool.provider is page.provider]
         return await self._allows_any(caller, own)
 
     async def _may_read_personal_page(self, call: Call, caller: Caller, uri: str) -> bool:
         if not self._personal or not self._may_use_personal_tools(caller):
             return False
         page = await self._personal.page(call, uri)
-        if page is None or not await self._allows_any(caller, page.tools):
+        if page is None or not await self._allows_any(caller, [tool.name for tool in page.tools]):
             return False
         return await self._predicates_agree(caller, "resource", uri)
 
-    async def _allows_any(self, caller: Caller, tools: Sequence[Route[ToolEntry]]) -> bool:
+    async def _allows_any(self, caller: Caller, tools: Iterable[str]) -> bool:
         for tool in tools:
-            if await self._allows(caller, "tool", tool.name):
+            if await self._allows(caller, "tool", tool):
                 return True
         return False
 

@@ -1,10 +1,9 @@
 """The pins file. docs/pins.md describes its format."""
 
 import json
-import os
 import stat
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -44,29 +43,20 @@ class _Source(msgspec.Struct, forbid_unknown_fields=True):
     tools: dict[str, Json] = {}
 
 
-class _Header(msgspec.Struct):
-    version: Annotated[int, msgspec.Meta(ge=1)]
-
-
-class _File(_Header):
+class _File(files.Versioned):
     sources: dict[str, _Source]
 
 
 def read(path: Path) -> Pins:
     """Raises SetupError if the file is missing, damaged or from a later release."""
-    if not os.path.exists(path):
+    if files.is_missing(path):
         raise SetupError(
             f"The pins file {path} does not exist. Run `ferrule pin` on this server to make it."
         )
     text = files.read_text(path)
     try:
         data = json.loads(text, parse_float=parse_number)
-        version = msgspec.convert(data, _Header).version
-        if version > _VERSION:
-            raise SetupError(
-                f"{path} has version {version}, and this Ferrule reads only up to {_VERSION}. "
-                "Upgrade Ferrule."
-            )
+        files.check_version(data, path, _VERSION)
         sources = msgspec.convert(data, _File).sources
     except (ValueError, RecursionError) as error:
         raise SetupError(

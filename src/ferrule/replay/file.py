@@ -104,10 +104,6 @@ class SavedCall(_Part):
         self.result, self.error = reply.get("result"), reply.get("error")
 
 
-class _Header(msgspec.Struct):
-    version: Annotated[int, msgspec.Meta(ge=1)]
-
-
 class _Name(msgspec.Struct):
     name: Annotated[str, msgspec.Meta(min_length=1)]
 
@@ -132,11 +128,11 @@ class Document(_Part):
 
 def read(path: Path, *, may_be_missing: bool = False) -> Document:
     """Raises SetupError if the file is missing, damaged or from a later release."""
-    if not os.path.exists(path):
+    if files.is_missing(path):
         if may_be_missing:
             return Document(_VERSION)
         raise SetupError(f"{path} does not exist. Save a call in `ferrule inspect` to make it.")
-    if path.stat().st_size > _MOST_BYTES:
+    if os.path.isfile(path) and path.stat().st_size > _MOST_BYTES:
         raise SetupError(f"{path} is over 64 MiB. Split it.")
     text = files.read_text(path)
     try:
@@ -176,12 +172,7 @@ def _to_json(document: Document) -> Json:
 
 def _parse(text: str, path: Path) -> Document:
     data = json.loads(text, object_pairs_hook=_without_repeats)
-    version = msgspec.convert(data, _Header).version
-    if version > _VERSION:
-        raise SetupError(
-            f"{path} has version {version}, and this Ferrule reads only up to {_VERSION}. "
-            "Upgrade Ferrule."
-        )
+    files.check_version(data, path, _VERSION)
     msgspec.json.encode(data)  # Half of a surrogate pair could be neither sent nor shown.
     names = [call.name for call in msgspec.convert(data, _Names).calls]
     calls = data.pop("calls", [])

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
-from ferrule.transport.http.request import HeaderList, HttpRequest, cut_short, joined
+from ferrule.transport.http.request import HeaderList, HttpRequest, cut_short, headers_of
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
@@ -22,9 +22,7 @@ class AsgiRequest(HttpRequest):
             path = scope.get("app_root_path", "") + path
         self.path = path.removeprefix(self.root).rstrip("/")
         self.query = scope["query_string"]
-        self.headers = dict(scope["headers"])
-        if len(self.headers) != len(scope["headers"]):
-            self.headers = joined(scope["headers"])
+        self.headers = headers_of(scope["headers"])
         self.http_version = scope.get("http_version", "1.1")
         self.client = scope.get("client")
         self.is_secure = scope.get("scheme") == "https"

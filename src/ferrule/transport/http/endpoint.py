@@ -99,7 +99,7 @@ class Endpoint:
                 if self._handover:
                     headers[OWN_URL] = self._credentials.own_url(request, request.root + self._path)
             if method != "POST" or path != self._path:
-                return await self._other(reply, method, path, request.root)
+                return await self._other(reply)
 
             _check_media_types(reply)
             value = messages.decode(await self._bodies.read(request), self._service.limits.nesting)
@@ -132,7 +132,8 @@ class Endpoint:
         status = _STATUSES.get(ending.code, 200) if isinstance(ending, ProtocolError) else 200
         await reply.finish(data, status)
 
-    async def _other(self, reply: Reply, method: str, path: str, root: str) -> None:
+    async def _other(self, reply: Reply) -> None:
+        method, path, root = reply.request.method, reply.request.path, reply.request.root
         real = root + (self._path or "/")
         in_session = b"mcp-session-id" in reply.headers
         takes_sse = path == _SSE or (path == self._path and self._sse_on_path)

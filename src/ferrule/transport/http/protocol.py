@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import httptools
 
 from ferrule.transport.http.cycle import Cycle, Site, last_response
-from ferrule.transport.http.request import joined
+from ferrule.transport.http.request import headers_of
 
 # httptools would buffer a request's head, or its trailers, without end.
 _MOST_HEAD_BYTES = 256 * 1024
@@ -130,16 +130,14 @@ class Protocol(asyncio.Protocol):
         self._headers.append((name.lower(), value.rstrip()))
 
     def on_headers_complete(self) -> None:
-        parser, pairs = self._parser, self._headers
+        parser = self._parser
         if parser.should_upgrade():
             return
         version = parser.get_http_version()
         cycle = Cycle(self, version == "1.1" and parser.should_keep_alive())
         cycle.method = parser.get_method().decode()
         cycle.path, cycle.query = _path_and_query(bytes(self._url))
-        cycle.headers = dict(pairs)
-        if len(cycle.headers) != len(pairs):
-            cycle.headers = joined(pairs)
+        cycle.headers = headers_of(self._headers)
         cycle.http_version = version
         cycle.client = self._client
         self._url.clear()

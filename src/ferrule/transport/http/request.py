@@ -1,7 +1,7 @@
 """An HTTP request as the endpoint sees it, whichever server has received it."""
 
 import abc
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ferrule.wire.errors import INVALID_REQUEST, ProtocolError
 from ferrule.wire.headers import Headers
@@ -74,8 +74,11 @@ def cut_short() -> Refusal:
     return Refusal(400, "The connection closed before the body ended.")
 
 
-def joined(pairs: Iterable[tuple[bytes, bytes]]) -> Headers:
+def headers_of(pairs: HeaderList) -> Headers:
     """A repeated header is one list, so a proxy and this server cannot each pick their own."""
+    headers = dict(pairs)
+    if len(headers) == len(pairs):
+        return headers
     values: dict[bytes, list[bytes]] = {}
     for name, value in pairs:
         values.setdefault(name, []).append(value)
