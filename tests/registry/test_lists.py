@@ -61,10 +61,10 @@ def test_kept_items_are_sent_as_new_ones_would_be():
             {"name": f"t{index}", **dict(draw.sample(list(fields.items()), draw.randint(0, 3)))}
             for index in range(4)
         ]
-        kept = [lists.Fixed(item) if draw.random() < 0.8 else item for item in items]
+        kept = [lists.CachedListing(item) if draw.random() < 0.8 else item for item in items]
         for name in draw.choices(revisions.REVISIONS, k=8):
             assert sent(kept, name) == sent(items, name)
-    assert json.loads(sent([lists.Fixed({"name": "a", "title": "A"})], "2024-11-05")) == {
+    assert json.loads(sent([lists.CachedListing({"name": "a", "title": "A"})], "2024-11-05")) == {
         "tools": [{"name": "a"}]
     }
 
@@ -150,7 +150,7 @@ async def test_a_predicate_is_asked_for_every_list(tmp_path):
 
 
 async def test_each_of_many_tenants_sees_its_own_tools_and_few_are_kept(tmp_path):
-    tenants = [f"t{index}" for index in range(policy._MOST_SETTLED_GRANTS + 6)]
+    tenants = [f"t{index}" for index in range(policy._MOST_CACHED_GRANTS + 6)]
     server = server_with(*(f"{tenant}_work" for tenant in tenants))
     application = Configured(server, tmp_path, ROLES).application
     async with running(application, shared=False) as started:
@@ -161,4 +161,4 @@ async def test_each_of_many_tenants_sees_its_own_tools_and_few_are_kept(tmp_path
             outcome = await started.service.handler(call)
             assert [one["name"] for one in outcome.result["tools"]] == [f"{tenant}_work"]
         (judge,) = application.registry.judges
-        assert len(judge.__self__._settled) == policy._MOST_SETTLED_GRANTS
+        assert len(judge.__self__._verdicts) == policy._MOST_CACHED_GRANTS

@@ -190,7 +190,9 @@ def _summarize(verdicts: list[Verdict], as_json: bool) -> None:
     counts = collections.Counter(one.status for one in verdicts)
     terminal.say("\n" + ", ".join(f"{status}: {count}" for status, count in counts.items()))
     if counts["differs"]:
-        terminal.say("Use --accept if the changes are meant, or --ignore for a field that varies.")
+        terminal.say(
+            "Use --accept if the changes are intended, or --ignore for a field that varies."
+        )
 
 
 def _to_json(verdict: Verdict) -> Json:

@@ -20,7 +20,7 @@ from ferrule.wire import apps, messages, uris
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import LISTS, Json, Kind
 
-_MOST_SETTLED_GRANTS = 64
+_MOST_CACHED_GRANTS = 64
 _NO_ROLE = " This caller has no role, and so may use nothing. Give it one under [auth]."
 
 
@@ -46,8 +46,8 @@ class Policy:
         self._events = events
         self._most_subscriptions = most_subscriptions
         # For one version of the table of tools. The grant that has listed last is at the end.
-        self._settled = OrderedDict[Grant, dict[str, bool]]()
-        self._settled_version: object = None
+        self._verdicts = OrderedDict[Grant, dict[str, bool]]()
+        self._verdicts_version: object = None
 
     def check_names(self, call: Call, next: Handler) -> Awaitable[Outcome]:
         """Refuse a call to something that the caller may not use, and filter lists."""
@@ -112,35 +112,35 @@ class Policy:
         if not isinstance(outcome, Finished):
             return outcome
         items = outcome.result[listed.field]
-        settled = self._settled_tools(caller) if listed.kind == "tool" else {}
+        verdicts = self._verdicts_by_role(caller) if listed.kind == "tool" else {}
         shown = []
         for item in items:
-            is_shown = settled.get(item[listed.key])
+            is_shown = verdicts.get(item[listed.key])
             if is_shown is None:
                 is_shown = await self._shows(caller, listed.kind, item[listed.key])
             if is_shown:
                 shown.append(item)
         return Finished({**outcome.result, listed.field: shown})
 
-    def _settled_tools(self, caller: Caller) -> dict[str, bool]:
+    def _verdicts_by_role(self, caller: Caller) -> dict[str, bool]:
         """Whether a caller sees each tool for which its roles alone decide that."""
         table = self._routes.table("tool")
-        if table.version is not self._settled_version:
-            self._settled_version = table.version
-            self._settled.clear()
+        if table.version is not self._verdicts_version:
+            self._verdicts_version = table.version
+            self._verdicts.clear()
         grant = self._grants.of(caller)
-        settled = self._settled.pop(grant, None)
-        if settled is None:
-            settled = {}
+        verdicts = self._verdicts.pop(grant, None)
+        if verdicts is None:
+            verdicts = {}
             for name, route in table.routes.items():
                 is_granted = grant.allows("tool", name)
                 needs_no_role = route.entry.follows_tasks or route.entry.comes_with_every_role
                 if not (self._predicates if is_granted else needs_no_role):
-                    settled[name] = is_granted
-        self._settled[grant] = settled
-        if len(self._settled) > _MOST_SETTLED_GRANTS:
-            self._settled.popitem(last=False)
-        return settled
+                    verdicts[name] = is_granted
+        self._verdicts[grant] = verdicts
+        if len(self._verdicts) > _MOST_CACHED_GRANTS:
+            self._verdicts.popitem(last=False)
+        return verdicts
 
     async def _complete(self, call: Call, caller: Caller, next: Handler) -> Outcome:
         reference = messages.field(call.params, "ref", dict)

@@ -30,7 +30,7 @@ def table_page(table: Table[Entry], cursor: str, page_size: int | None, most_rem
     else:
         end = max(start, table.local_count) + most_remote
     next_cursor = str(end) if end < len(table.listings) else None
-    return table.fixed_listings[start:end], next_cursor
+    return table.cached_listings[start:end], next_cursor
 
 
 async def resource_page(

@@ -14,7 +14,7 @@ from ferrule.registry.names import Namer
 from ferrule.registry.provider import Provider
 from ferrule.wire import apps, uris
 from ferrule.wire.listings import Listing
-from ferrule.wire.lists import Fixed
+from ferrule.wire.lists import CachedListing
 from ferrule.wire.messages import ENTRY_KINDS, EntryKind
 
 log = logging.getLogger("ferrule")
@@ -73,9 +73,9 @@ class Table(Generic[E]):
         return [route.listing for route in self.routes.values()]
 
     @functools.cached_property
-    def fixed_listings(self) -> list[Listing]:
+    def cached_listings(self) -> list[Listing]:
         """The same, for a list's result. Each keeps its JSON for as long as this table serves."""
-        return cast(list[Listing], [Fixed(listing) for listing in self.listings])
+        return cast(list[Listing], [CachedListing(listing) for listing in self.listings])
 
     @functools.cached_property
     def providers(self) -> set[Provider]:

@@ -12,7 +12,7 @@ from ferrule.wire.revisions import MODERN
 Rewrite = Callable[[Json], Json]
 
 
-class Fixed(dict[str, Any]):
+class CachedListing(dict[str, Any]):
     """A listing that nobody changes, so it keeps its JSON. A copy of it is an ordinary dict."""
 
     __slots__ = ("encoded",)
@@ -31,7 +31,8 @@ def with_encoded_items(
     if not rewrite and type(result.get(field)) is not list:
         return result  # Middleware may answer with anything.
     items = [
-        (type(item) is Fixed and item.encoded.get(revision)) or _prepared(item, revision, rewrite)
+        (type(item) is CachedListing and item.encoded.get(revision))
+        or _prepared(item, revision, rewrite)
         for item in result[field]
     ]
     return {**result, field: items}
@@ -45,7 +46,7 @@ def own_copy(method: str, result: Json) -> Json:
 
 def _prepared(item: Json, revision: str, rewrite: Rewrite | None) -> Json | Raw:
     shown = rewrite(item) if rewrite else item
-    if type(item) is not Fixed:
+    if type(item) is not CachedListing:
         return shown
     if shown is not item:
         item.encoded[revision] = Raw(messages.encode(shown))

@@ -26,7 +26,7 @@ Response = aiohttp.ClientResponse
 AnyResponse = Response | DirectResponse
 
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-# After a rest, the loop gets this long to notice connections that a restarted server has closed.
+# After idle time, the loop gets this long to notice connections that a restarted server has closed.
 _NOTICE_SECONDS = 0.001
 # aiohttp warns of a larger body unless it can send it in parts.
 _LARGEST_PLAIN_BODY = 1024 * 1024
@@ -83,7 +83,7 @@ class Web:
         """Send a request, and return the response with its body unread. Follows no redirect."""
         data = io.BytesIO(body) if body and len(body) > _LARGEST_PLAIN_BODY else body
         exchange = self._trace_request(method, url, headers, body if traces_body else None)
-        if self._has_rested():
+        if self._was_idle():
             await asyncio.sleep(_NOTICE_SECONDS)
         with failures(url):
             response = await self._session.request(
@@ -105,7 +105,7 @@ class Web:
         if origin not in self._pools:
             self._pools[origin] = DirectPool(url.origin(), self._session.cookie_jar)
         exchange = self._trace_request("POST", url, headers, body)
-        if self._has_rested():
+        if self._was_idle():
             await asyncio.sleep(_NOTICE_SECONDS)
         try:
             response = await self._pools[origin].post(url, headers, body)
@@ -134,7 +134,7 @@ class Web:
             status = f"{response.status} {response.reason}"
             self._trace.http_response(exchange, status, response.headers.items())
 
-    def _has_rested(self) -> bool:
+    def _was_idle(self) -> bool:
         before, self._last_used = self._last_used, self._loop.time()
         return self._last_used - before > 0.05
 

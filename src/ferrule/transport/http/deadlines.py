@@ -35,7 +35,7 @@ class Deadlines:
         for connection in connections:
             if connection.is_answering:
                 continue
-            stage = connection.cycle, connection.is_idle
+            stage = connection.request, connection.is_idle
             last_stage, seconds = before.get(connection, (None, 0))
             seconds = seconds + 1 if last_stage == stage else 0
             self._unattended[connection] = stage, seconds

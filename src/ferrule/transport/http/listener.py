@@ -9,10 +9,10 @@ import threading
 from collections.abc import Callable, Iterator
 
 from ferrule.transport.http import port
-from ferrule.transport.http.cycle import Site
 from ferrule.transport.http.deadlines import Deadlines
 from ferrule.transport.http.endpoint import Endpoint
 from ferrule.transport.http.protocol import Protocol
+from ferrule.transport.http.socket_request import ServerState
 from ferrule.transport.service import Service
 
 _STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM]
@@ -52,7 +52,7 @@ class _Listener:
         self._socket = listener
         self._port_closed = port_closed
         self._loop = asyncio.get_running_loop()
-        self._site = Site(Endpoint(service).serve)
+        self._state = ServerState(Endpoint(service).serve)
         self._connections: set[Protocol] = set()
         self._stop = asyncio.Event()
         self._is_stopping = False
@@ -62,12 +62,12 @@ class _Listener:
     async def serve(self, ready: Callable[[], None]) -> None:
         with self._handling_signals():
             server = await self._loop.create_server(
-                lambda: Protocol(self._site, self._connections), sock=self._socket, backlog=2048
+                lambda: Protocol(self._state, self._connections), sock=self._socket, backlog=2048
             )
             ready()
             deadlines = Deadlines(self._service.limits)
             while not self._is_stopping:
-                self._site.update_date()
+                self._state.update_date()
                 deadlines.enforce(self._connections)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(1):
@@ -90,14 +90,14 @@ class _Listener:
 
     async def _shut_down(self, server: asyncio.Server) -> None:
         deadline = self._loop.time() + self._service.limits.drain_seconds
-        self._site.keeps_alive = False
+        self._state.keeps_alive = False
         self._service.begin_closing()
         await self._close_port(server)
         await self._finish_requests(deadline)
         if not self._is_forced:
             await self._service.drain(deadline - self._loop.time())
         await self._write_last_replies()
-        for task in self._site.tasks.values():
+        for task in self._state.tasks.values():
             task.cancel()
 
     async def _close_port(self, server: asyncio.Server) -> None:
@@ -128,7 +128,7 @@ class _Listener:
 
     async def _write_last_replies(self) -> None:
         deadline = self._loop.time() + _LAST_REPLIES_SECONDS
-        while self._connections or self._site.tasks:
+        while self._connections or self._state.tasks:
             for connection in list(self._connections):
                 if not connection.is_answering or connection.is_in_body:
                     connection.transport.close()

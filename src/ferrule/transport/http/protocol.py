@@ -1,4 +1,4 @@
-"""One HTTP/1.1 connection. httptools parses it, and each request becomes a `Cycle`."""
+"""One HTTP/1.1 connection. httptools parses it, and each request becomes a `SocketRequest`."""
 
 import asyncio
 import functools
@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import httptools
 
-from ferrule.transport.http.cycle import Cycle, Site, last_response
 from ferrule.transport.http.request import headers_of
+from ferrule.transport.http.socket_request import ServerState, SocketRequest, last_response
 
 # httptools would buffer a request's head, or its trailers, without end.
 _MOST_HEAD_BYTES = 256 * 1024
@@ -20,16 +20,16 @@ class Protocol(asyncio.Protocol):
     """Requests are answered one at a time, in the order in which they came.
 
     Attributes:
-        cycle: The request that is being answered, or else the one that was answered last.
+        request: The request that is being answered, or else the one that was answered last.
         is_idle: Whether a response has ended, and no byte has come since.
     """
 
     transport: asyncio.Transport
 
-    def __init__(self, site: Site, connections: set["Protocol"]) -> None:
+    def __init__(self, state: ServerState, connections: set["Protocol"]) -> None:
         """It is in `connections` while it is open."""
-        self.site = site
-        self.cycle: Cycle | None = None
+        self.state = state
+        self.request: SocketRequest | None = None
         self.is_idle = False
         self.is_writable = asyncio.Event()
         self.is_writable.set()
@@ -42,8 +42,8 @@ class Protocol(asyncio.Protocol):
         self.on_body = self._body.append
         self._parser = self._new_parser()
         # The request whose body is arriving.
-        self._incoming: Cycle | None = None
-        self._waiting: deque[Cycle] = deque()
+        self._incoming: SocketRequest | None = None
+        self._waiting: deque[SocketRequest] = deque()
         self._head_bytes = 0
 
     @property
@@ -53,15 +53,15 @@ class Protocol(asyncio.Protocol):
 
     @property
     def is_in_body(self) -> bool:
-        """Whether the body of `cycle` is still arriving."""
-        return self.cycle is not None and self.cycle is self._incoming
+        """Whether the body of `request` is still arriving."""
+        return self.request is not None and self.request is self._incoming
 
     @property
     def is_answering(self) -> bool:
         """Whether a request has come whose response has not ended."""
-        return bool(self._waiting or (self.cycle and not self.cycle.is_answered))
+        return bool(self._waiting or (self.request and not self.request.is_answered))
 
-    def go_on(self) -> None:
+    def start_next_request(self) -> None:
         """Begin the next request, unless the client has yet to read the responses before it."""
         if not self._waiting:
             self.is_idle = not self._url
@@ -87,11 +87,11 @@ class Protocol(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._connections.discard(self)
         self.is_writable.set()
-        if self.cycle:
-            self.cycle.wake()
+        if self.request:
+            self.request.wake()
         # These point back here, and would wait for the collector.
         self._waiting.clear()
-        self.cycle = self._incoming = None
+        self.request = self._incoming = None
         del self._parser
 
     def pause_writing(self) -> None:
@@ -100,7 +100,7 @@ class Protocol(asyncio.Protocol):
     def resume_writing(self) -> None:
         self.is_writable.set()
         if self._waiting:
-            self.go_on()
+            self.start_next_request()
 
     def data_received(self, data: bytes) -> None:
         self.is_idle = False
@@ -134,19 +134,19 @@ class Protocol(asyncio.Protocol):
         if parser.should_upgrade():
             return
         version = parser.get_http_version()
-        cycle = Cycle(self, version == "1.1" and parser.should_keep_alive())
-        cycle.method = parser.get_method().decode()
-        cycle.path, cycle.query = _path_and_query(bytes(self._url))
-        cycle.headers = headers_of(self._headers)
-        cycle.http_version = version
-        cycle.client = self._client
+        request = SocketRequest(self, version == "1.1" and parser.should_keep_alive())
+        request.method = parser.get_method().decode()
+        request.path, request.query = _path_and_query(bytes(self._url))
+        request.headers = headers_of(self._headers)
+        request.http_version = version
+        request.client = self._client
         self._url.clear()
         self._head_bytes = 0
-        self._incoming = cycle
+        self._incoming = request
         if not self._waiting and self._is_free():
-            self._start(cycle)
+            self._start(request)
         else:
-            self._waiting.append(cycle)
+            self._waiting.append(request)
             self.transport.pause_reading()
 
     def on_message_complete(self) -> None:
@@ -158,12 +158,12 @@ class Protocol(asyncio.Protocol):
             self._head_bytes = 0
 
     def _is_free(self) -> bool:
-        return (self.cycle is None or self.cycle.is_answered) and self.is_writable.is_set()
+        return (self.request is None or self.request.is_answered) and self.is_writable.is_set()
 
-    def _start(self, cycle: Cycle) -> None:
-        site = self.site
-        self.cycle = cycle
-        site.tasks[cycle] = site.loop.create_task(cycle.run(), context=site.context.copy())
+    def _start(self, request: SocketRequest) -> None:
+        state = self.state
+        self.request = request
+        state.tasks[request] = state.loop.create_task(request.run(), context=state.context.copy())
 
     def _new_parser(self) -> httptools.HttpRequestParser:
         parser = httptools.HttpRequestParser(self)
@@ -185,8 +185,8 @@ class Protocol(asyncio.Protocol):
 
     def _refuse(self, status: int, reason: str) -> None:
         """End the connection. The client is told why, unless that would pass for another answer."""
-        if self.cycle and self.is_in_body:
-            is_its_turn = not self.cycle.has_begun
+        if self.request and self.is_in_body:
+            is_its_turn = not self.request.has_begun
         else:
             is_its_turn = not self.is_answering
         if is_its_turn and not self.transport.is_closing():

@@ -19,7 +19,7 @@ _CLOSE = b"connection", b"close"
 _WAITING_BODY_BYTES = 64 * 1024
 
 
-class Site:
+class ServerState:
     """What all connections to one port share. `serve` answers a request."""
 
     def __init__(self, serve: Callable[[HttpRequest], Awaitable[None]]) -> None:
@@ -27,21 +27,21 @@ class Site:
         self.loop = asyncio.get_running_loop()
         # Each request starts from a copy, so that it sees no variable that another has set.
         self.context = contextvars.copy_context()
-        self.tasks: dict[Cycle, asyncio.Task[None]] = {}
+        self.tasks: dict[SocketRequest, asyncio.Task[None]] = {}
         # If false, each response tells its client not to use the connection again.
         self.keeps_alive = True
-        self._unflushed: deque[Cycle] = deque()
+        self._unflushed: deque[SocketRequest] = deque()
         self.update_date()
 
     def update_date(self) -> None:
         """Call this once a second."""
         self.date_line = f"date: {email.utils.formatdate(usegmt=True)}\r\n".encode()
 
-    def flush_soon(self, cycle: "Cycle") -> None:
+    def flush_soon(self, request: "SocketRequest") -> None:
         """One turn's responses are written together. A write between calls slows the next call."""
         if not self._unflushed:
             self.loop.call_soon(self._flush)
-        self._unflushed.append(cycle)
+        self._unflushed.append(request)
 
     def _flush(self) -> None:
         while self._unflushed:
@@ -49,18 +49,18 @@ class Site:
 
 
 class Connection(Protocol):
-    """What a cycle needs of its connection."""
+    """What a request needs of its connection."""
 
-    site: Site
+    state: ServerState
     transport: asyncio.Transport
     # Set unless the client is behind in reading.
     is_writable: asyncio.Event
 
-    def go_on(self) -> None:
+    def start_next_request(self) -> None:
         """A response has ended, so the next request may have its turn."""
 
 
-class Cycle(HttpRequest):
+class SocketRequest(HttpRequest):
     """`HttpRequest` describes most methods. The connection fills in its attributes.
 
     Attributes:
@@ -81,13 +81,13 @@ class Cycle(HttpRequest):
 
     async def run(self) -> None:
         """Have the endpoint answer it."""
-        site = self._connection.site
+        state = self._connection.state
         try:
-            await site.serve(self)
+            await state.serve(self)
         except Exception:
             log.exception("An HTTP request failed")
         finally:
-            del site.tasks[self]
+            del state.tasks[self]
             if not (self._response or self.is_answered):
                 refusal = last_response(500, "The request failed. The server's log has the cause.")
                 self._write(b"" if self.has_begun else refusal)
@@ -132,7 +132,7 @@ class Cycle(HttpRequest):
             lines += b"content-type: %s\r\n" % content_type
         head = self._head(status, lines)
         self._response = head if self.method == "HEAD" else head + body
-        self._connection.site.flush_soon(self)
+        self._connection.state.flush_soon(self)
 
     def flush(self) -> None:
         """Write what `respond` has made."""
@@ -156,7 +156,7 @@ class Cycle(HttpRequest):
             self._end()
 
     async def _wait(self) -> None:
-        self._waiter = self._connection.site.loop.create_future()
+        self._waiter = self._connection.state.loop.create_future()
         await self._waiter
 
     def _awaits_continue(self) -> bool:
@@ -164,16 +164,16 @@ class Cycle(HttpRequest):
         return is_expected and self.http_version == "1.1" and not self._was_asked_for_body
 
     def _head(self, status: int, lines: bytes) -> bytes:
-        site = self._connection.site
+        state = self._connection.state
         # A client that was never asked for its body may send it, or may send its next request.
         is_unclear = not self._has_whole_body and self._awaits_continue()
-        if is_unclear or not (self._keeps_alive and site.keeps_alive):
+        if is_unclear or not (self._keeps_alive and state.keeps_alive):
             self.add_header(*_CLOSE)
         if self.added_headers:
             lines += _lines(self.added_headers)
             self._keeps_alive = _CLOSE not in self.added_headers
         self.has_begun = True
-        return b"".join((_STATUS_LINES[status], site.date_line, lines, b"\r\n"))
+        return b"".join((_STATUS_LINES[status], state.date_line, lines, b"\r\n"))
 
     def _write(self, data: bytes) -> None:
         transport = self._connection.transport
@@ -184,7 +184,7 @@ class Cycle(HttpRequest):
         self.is_answered = True
         self.body = None
         if self._keeps_alive:
-            self._connection.go_on()
+            self._connection.start_next_request()
         else:
             self._connection.transport.close()
 
