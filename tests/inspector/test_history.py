@@ -90,6 +90,8 @@ def test_run_again_compare_and_edit(inspect, kept, tmp_path):
     expect(page.get_by_text("Copied", exact=True)).to_be_visible()
     assert "append" in inspector.clipboard()
     assert "first" in inspector.clipboard()
+    # A closing menu still takes Escape, and moves the focus.
+    expect(page.get_by_role("menu")).to_have_count(0)
     history.get_by_role("button", name="Edit").press("Escape")
     expect(history.get_by_role("listbox", name="Runs")).to_be_focused()
 
