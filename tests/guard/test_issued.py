@@ -241,3 +241,11 @@ def test_a_host_that_takes_no_url_reaches_the_server_as_the_error_says(tmp_path)
         run(*install, configured(tmp_path, f"[upstreams.notes]\n{table}"))
         call = ["call", tmp_path / "host.json", "notes_read_markdown", "path=welcome.md"]
         assert "nine" in run(*FERRULE, *call).stdout
+
+
+def test_a_command_that_adds_nothing_makes_no_store(tmp_path):
+    config = configured(tmp_path, f"server.store = 'sqlite:///state.db'\n{TABLES}", "shop.py")
+    assert f"no tokens in sqlite:///{tmp_path / 'state.db'}" in token(config, "list").stderr
+    assert "'alice' has no token" in token(config, "revoke", "alice").stderr
+    assert "role clerk" in run(*FERRULE, "check", config, "--as", "clerk").stdout
+    assert list(tmp_path.iterdir()) == [config]

@@ -19,7 +19,7 @@ from ferrule.guard import token_table
 from support import peers
 from support.http import post
 from support.peers import bearer, post_modern, rpc, tool
-from support.processes import ROOT, SERVERS, configured, program, run, serve_http
+from support.processes import FERRULE, ROOT, SERVERS, configured, program, run, serve_http
 
 formats = pytest.mark.parametrize(
     "folder", [Path(__file__).with_name(name) for name in "12"], ids=lambda one: one.name
@@ -50,6 +50,39 @@ async def test_a_store_keeps_its_tasks_and_sessions(folder, store_url):
                 assert (await client.resume_task(ids["bulky"])).data == [5000, 5, ids["pid"]]
         for session, status in [("live", 200), ("ended", 404)]:
             assert post(process.url, rpc("ping"), {"Mcp-Session-Id": ids[session]}).status == status
+
+
+def format_of(store_url):
+    if store_url.startswith("sqlite"):
+        with contextlib.closing(sqlite3.connect(store_url.removeprefix("sqlite:///"))) as db:
+            return db.execute("PRAGMA user_version").fetchone()[0]
+    with Redis.from_url(store_url) as redis:
+        (key,) = redis.keys("*:format")
+        return int(redis.get(key))
+
+
+@pytest.mark.slow
+def test_only_a_server_converts_a_store(store_url, tmp_path):
+    restore(Path(__file__).with_name("1"), store_url)
+    settings = f"""
+        server.store = '{store_url}'
+        upstreams.jira = {{ command = 'unused', personal.env.TOKEN = '{{secret}}' }}
+        [auth.issued]"""
+    config = configured(tmp_path, settings, "jobs.py")
+
+    def ferrule(*words):
+        return run(*FERRULE, *words, cwd=tmp_path)
+
+    secret = ferrule("token", "create", "alice").stdout.strip()
+    assert "alice" in ferrule("token", "list").stdout
+    assert "alice (roles: none)" in ferrule("check", "--as", "alice").stdout
+    assert "has not run `ferrule connect`" in ferrule("pin", "--as", "alice").stderr
+    assert ferrule("token", "create", "bob").returncode == 0
+    assert ferrule("token", "revoke", "bob", "--forget").returncode == 0
+    assert format_of(store_url) == 1
+    with serve_http(config) as process:
+        assert post_modern(process.url, "tools/list", headers=bearer(secret)).status == 200
+    assert format_of(store_url) == 2
 
 
 async def test_a_store_keeps_its_issued_tokens(store_url, tmp_path):

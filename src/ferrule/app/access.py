@@ -68,11 +68,8 @@ async def caller_named(name: str, config: Config, definition: Definition) -> Cal
 
 async def _issued_tokens(config: Config, definition: Definition) -> dict[str, IssuedToken]:
     name = definition.about.info["name"]
-    store = stores.open_store(config.server.store, name, definition.origin)
-    try:
+    async with stores.open_for_command(config.server.store, name, definition.origin) as store:
         return await token_table.read(store)
-    finally:
-        await store.close()
 
 
 async def access_of(caller: Caller, started: Running) -> Access:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from ferrule.app.application import Application
-from ferrule.app.stores import open_store
+from ferrule.app.stores import open_for_command
 from ferrule.core.call import Call, set_scope
 from ferrule.core.caller import Caller
 from ferrule.core.errors import SetupError
@@ -20,7 +20,9 @@ async def borrowed(application: Application, url: str | None, name: str) -> Asyn
     """A call of the caller `name`, whose credentials are read from the real store at `url`."""
     definition = application.definition
     providers = [one for one in application.registry.providers if isinstance(one, PersonalProvider)]
-    store = open_store(url, definition.about.info["name"], definition.origin)
+    stack = contextlib.AsyncExitStack()
+    opening = open_for_command(url, definition.about.info["name"], definition.origin)
+    store = await stack.enter_async_context(opening)
     try:
         tenants = set(await sources_by_tenant(store, name))
         if len(tenants) != 1:
@@ -37,4 +39,4 @@ async def borrowed(application: Application, url: str | None, name: str) -> Asyn
     finally:
         for provider in providers:
             await provider.close()  # A refresh that is under way still needs the store.
-        await store.close()
+        await stack.aclose()

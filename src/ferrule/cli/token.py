@@ -39,7 +39,6 @@ _OPTIONS = [
     click.option(
         "--target", metavar="TARGET", help="What `ferrule run` serves, if that is not FILE."
     ),
-    click.option("--store", metavar="URL", help="The store, if `ferrule run` is given --store."),
 ]
 
 
@@ -53,7 +52,8 @@ def _with_server_options(command: Callable[..., None]) -> Callable[..., None]:
 def token_command() -> None:
     """Create, list and revoke the tokens that [auth.issued] accepts.
 
-    Run it as the server's user, with the server's environment variables.
+    Run it as the server's user, with the server's environment variables. If you give
+    `ferrule run` the flag --store, set FERRULE_STORE to the same URL.
     """
 
 
@@ -98,7 +98,7 @@ def create_command(
         with contextlib.suppress(StoreError):  # The token exists now, so it must be printed.
             await _warn_of_credentials(store, Owner(name, tenant))
 
-    _use_store(plan, create)
+    _use_store(plan, create, creates=True)
     terminal.say(token)
 
 
@@ -195,9 +195,7 @@ async def _warn_of_credentials(store: Store, owner: Owner) -> None:
         )
 
 
-def _plan(
-    config: Path | None, target: str | None, store: str | None, needs_issued: bool = True
-) -> Plan:
+def _plan(config: Path | None, target: str | None, needs_issued: bool = True) -> Plan:
     """Find the server as `ferrule run` does."""
     if target:
         found = Target.find(target, config)
@@ -205,7 +203,7 @@ def _plan(
         found = Target.find(str(config))
     else:
         found = Target(None, config or Path(FILE_NAME))
-    plan = found.plan({"store": store})
+    plan = found.plan({})
     if needs_issued and plan.config.auth.issued is None:
         raise SetupError(
             f"{found.file or target} does not accept issued tokens. "
@@ -214,21 +212,19 @@ def _plan(
     return plan
 
 
-def _use_store(plan: Plan, work: Callable[[Store], Awaitable[T]]) -> T:
+def _use_store(plan: Plan, work: Callable[[Store], Awaitable[T]], creates: bool = False) -> T:
     url = plan.config.server.store
     # Only a named SQLite file can be found without running the server's script.
     name, origin = ("", "") if url and url.startswith(SQLITE) else _name_and_origin(plan)
 
     async def use() -> T:
-        store = stores.open_store(url, name, origin)
-        try:
+        async with stores.open_for_command(url, name, origin, creates) as store:
             return await work(store)
-        except StoreError as error:
-            raise SetupError(error.detail) from None
-        finally:
-            await store.close()
 
-    return asyncio.run(use())
+    try:
+        return asyncio.run(use())
+    except StoreError as error:
+        raise SetupError(error.detail) from None
 
 
 def _name_and_origin(plan: Plan) -> tuple[str, str]:

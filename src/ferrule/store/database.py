@@ -58,8 +58,9 @@ _FORMATS = [
 class Database:
     """Runs work on the file's one connection, in order."""
 
-    def __init__(self, path: Path, outages: Outages) -> None:
+    def __init__(self, path: Path, outages: Outages, migrates: bool = True) -> None:
         self._path = path
+        self._migrates = migrates
         self._jobs: queue.SimpleQueue[tuple[Work[Any] | None, Future[Any]]] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
         self._connection: sqlite3.Connection | None = None
@@ -139,7 +140,7 @@ class Database:
             self._disconnect()
             self.recoveries += 1
         if not self._connection:
-            self._connection = _connect(self._path)
+            self._connection = _connect(self._path, self._migrates)
             self._files = OpenFiles(self._path)
         return self._connection
 
@@ -165,7 +166,7 @@ def _cannot_use(path: Path, cause: str) -> str:
     return f"Cannot use the store {path}: {cause}. Mend that, or name another store."
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def _connect(path: Path, migrates: bool) -> sqlite3.Connection:
     if sqlite3.sqlite_version_info < (3, 35):
         raise sqlite3.DatabaseError(
             f"it needs SQLite 3.35, and Python has {sqlite3.sqlite_version}"
@@ -176,7 +177,8 @@ def _connect(path: Path) -> sqlite3.Connection:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
     try:
-        if _format(db) < len(_FORMATS):
+        found = _format(db)
+        if found == 0 or (migrates and found < len(_FORMATS)):
             _migrate(db)
         _use_wal(db)
         db.execute("PRAGMA synchronous = NORMAL")

@@ -55,8 +55,10 @@ class RedisStore(Store):
 
     lag = 0.01
 
-    def __init__(self, url: str, name: str) -> None:
+    def __init__(self, url: str, name: str, migrates: bool = True) -> None:
+        """Without `migrates`, an older format stays as it is, and only records may be used."""
         super().__init__()
+        self._migrates = migrates
         self._shown = redaction.url(url)
         self._redis = redis_client.connect(url)
         self._prefix = f"ferrule:{{{name}}}:"
@@ -182,8 +184,11 @@ class RedisStore(Store):
 
     def _check_format(self) -> None:
         keys = [self._prefix + name for name in ("format", "schedule", "due")]
-        found = self._redis.eval(_MIGRATE, len(keys), *keys)
-        if found != b"%d" % _FORMAT:
+        if self._migrates:
+            found = self._redis.eval(_MIGRATE, len(keys), *keys)
+        else:
+            found = self._redis.get(keys[0])
+        if found not in (None, b"1", b"%d" % _FORMAT):
             raise redis.DataError(
                 f"a newer Ferrule wrote it in format {found.decode()}, and this one reads up to "
                 f"{_FORMAT}, so upgrade Ferrule."

@@ -34,9 +34,10 @@ class SqliteStore(Store):
 
     lag = 2.5 * _POLL_SECONDS
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, migrates: bool = True) -> None:
+        """Without `migrates`, an older format stays as it is, and only records may be used."""
         super().__init__()
-        self._database = Database(path, self.outages)
+        self._database = Database(path, self.outages, migrates)
         self._heads = Batches(self._database.submit, _write_heads)
         self._events = Batches(self._database.submit, _insert_events)
         self._origin = os.urandom(8)
