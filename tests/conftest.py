@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from support.peers import LEGACY, MODERN, HttpPeer, SsePeer, StdioPeer
-from support.processes import SERVERS, serve_http, serve_stdio
+from support.processes import IS_WINDOWS, SERVERS, home_variables, serve_http, serve_stdio
 from support.services import Redis
 from support.turns import turn
 
@@ -17,6 +17,21 @@ def pytest_configure():
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests that are for the other kind of system."""
+    left_out = [item for item in items if not _suits_this_system(item)]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if _suits_this_system(item)]
+
+
+def _suits_this_system(item):
+    if not IS_WINDOWS:
+        return not item.get_closest_marker("windows")
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    needs_redis = "redis" in item.fixturenames or "redis" in parameters
+    return not (item.get_closest_marker("posix") or needs_redis)
 
 
 # First, so that the wait for a turn does not count against the test's timeout.
@@ -42,9 +57,8 @@ def _own_environment(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("FERRULE_", "OPENAI_")) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
-        home = tmp_path_factory.mktemp("home")
-        for name in ("HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
-            patch.setenv(name, str(home))
+        for name, value in home_variables(tmp_path_factory.mktemp("home")).items():
+            patch.setenv(name, value)
         yield
 
 

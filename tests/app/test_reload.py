@@ -22,6 +22,7 @@ from ferrule.app.server import definition_of
 from ferrule.core.call import Call, set_scope
 from ferrule.core.scope import RequestScope
 
+from support import processes
 from support.http import post
 from support.peers import (
     LEGACY,
@@ -39,10 +40,10 @@ from support.peers import (
 )
 from support.processes import (
     FERRULE,
+    IS_WINDOWS,
     PATIENCE,
     SERVERS,
     Process,
-    configured,
     serve_http,
     serve_stdio,
 )
@@ -54,15 +55,22 @@ TOKEN = "a-token-that-is-long-enough"
 CHANGED = "notifications/tools/list_changed"
 
 
+def configured(folder, text, app=None):
+    """Windows has no SIGHUP, so there every file is watched."""
+    watch = "server.watch = true\n" if IS_WINDOWS and "server.watch" not in text else ""
+    return processes.configured(folder, watch + text, app)
+
+
 def command(name):
-    return f"commands.{name} = {{ description = 'Say it.', argv = ['echo', '{name}'] }}\n"
+    argv = ["cmd", "/c", "echo", name] if IS_WINDOWS else ["echo", name]
+    return f"commands.{name} = {{ description = 'Say it.', argv = {argv} }}\n"
 
 
 def upstream(name, version="1", revision=MODERN):
     argv = [*FERRULE[1:], "run", str(SERVERS / APP)]
     return (
         f"upstreams.{name}.command = '{sys.executable}'\n"
-        f"upstreams.{name}.args = {argv}\n"
+        f"upstreams.{name}.args = {json.dumps(argv)}\n"
         f"upstreams.{name}.env.VERSION = '{version}'\n"
         f"upstreams.{name}.revision = '{revision}'\n"
     )
@@ -79,7 +87,8 @@ def names(peer):
 def reload(process, folder, settings, workers=1, app=APP, outcome="configuration is reloaded"):
     before = process.log.count(outcome)
     configured(folder, settings, app)
-    process.popen.send_signal(signal.SIGHUP)
+    if not IS_WINDOWS:
+        process.popen.send_signal(signal.SIGHUP)
     process.logged(outcome, before + workers)
 
 
@@ -188,13 +197,14 @@ def test_a_bad_file_changes_nothing(tmp_path, settings, cause):
         assert cause in process.log
         assert names(peer) == before
         assert text(peer.call("old")).startswith("old")
-        family = psutil.Process(process.popen.pid).children()
+        family = psutil.Process(process.pid).children()
         upstreams = [child for child in family if is_running_app(child)]
         assert psutil.wait_procs(upstreams, PATIENCE)[1] == []
         reload(process, tmp_path, command("new"))
         assert "new" in names(peer)
 
 
+@pytest.mark.posix
 def test_a_file_that_is_cut_short_opens_nothing_and_its_end_is_noticed(tmp_path):
     watch, role = "server.watch = true\n", "roles.low.tools = ['pid']\n"
     with serve_http(configured(tmp_path, watch + alice("low") + role, APP)) as process:
@@ -226,12 +236,13 @@ def test_a_server_without_a_script_keeps_its_sources_and_its_store(tmp_path, set
         assert names(peer) == {"old"}
 
 
+@pytest.mark.posix
 def test_a_worker_that_starts_later_keeps_the_path_the_store_and_the_credentials(tmp_path):
     def settings(name):
         return f"server.path = '/{name}'\nserver.store = 'sqlite:///{name}.db'\n"
 
     def kill_workers():
-        for worker in psutil.Process(process.popen.pid).children():
+        for worker in psutil.Process(process.pid).children():
             worker.kill()
 
     file = configured(tmp_path, settings("first") + alice("any"), APP)
@@ -381,6 +392,7 @@ def test_an_edit_is_watched_for(tmp_path):
         assert "new" in names(peer)
 
 
+@pytest.mark.posix
 def test_a_link_that_is_swapped_as_kubernetes_does_it(tmp_path):
     def publish(version, settings):
         (tmp_path / version).mkdir()
@@ -401,6 +413,7 @@ def test_a_link_that_is_swapped_as_kubernetes_does_it(tmp_path):
         assert text(peer.call("up_pid")) == pid
 
 
+@pytest.mark.posix
 def test_an_mcp_servers_file_is_read_again(tmp_path):
     def write(name):
         entry = {"command": sys.executable, "args": [str(SERVERS / APP)]}
@@ -431,6 +444,7 @@ def test_a_mounted_server_watches_its_file(tmp_path):
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.posix
 def test_closing_the_terminal_still_ends_the_server(workers):
     argv = [*FERRULE[1:], "run", str(SERVERS / APP), "--transport", "http", "--port", "0"]
     child = pexpect.spawn(

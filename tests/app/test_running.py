@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from support.peers import MODERN, HttpPeer, SsePeer, StdioPeer, post_modern, text, tool
@@ -102,7 +103,7 @@ def test_sigterm_drains_running_calls(workers):
             listening = peer.listen()
             lasting = peer.start("tools/call", {**tool("pause"), "_meta": {"progressToken": 1}})
             peer.hear("notifications/progress")
-            process.popen.terminate()
+            process.stop()
             assert listening.result(PATIENCE)["result"]["resultType"] == "complete"
             assert text(lasting.result(PATIENCE)["result"]) == "finished"
         assert process.wait() == 0
@@ -117,8 +118,8 @@ def test_a_dead_worker_is_replaced_and_workers_end_with_their_supervisor(script,
     with Process(*launcher, script, env=env) as process:
         peer = HttpPeer(process.url)
         pid = int(text(peer.call("pid")))
-        assert pid != process.popen.pid
-        os.kill(pid, signal.SIGKILL)
+        assert pid != process.pid
+        psutil.Process(pid).kill()
         process.logged("with 2 worker", count=2)
         assert int(text(peer.call("pid"))) != pid
         process.popen.kill()
@@ -163,7 +164,7 @@ def test_a_second_signal_ends_a_stuck_worker(script):
     with serve_http(script, "--reload") as process, HttpPeer(process.url, MODERN) as peer:
         peer.start("tools/call", tool("block"))
         process.logged("blocking")
-        process.popen.terminate()
+        process.stop()
         process.popen.send_signal(signal.SIGINT)
         assert process.wait() == 0
 

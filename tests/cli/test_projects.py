@@ -10,7 +10,7 @@ import pytest
 from ferrule import Client
 from ferrule.cli import jsonc
 
-from support.processes import DEMO, FERRULE, SERVERS, run
+from support.processes import DEMO, FERRULE, SERVERS, home_variables, run
 
 pytestmark = pytest.mark.slow
 
@@ -73,7 +73,7 @@ def test_a_new_project_passes_its_test_and_the_doctor(tmp_path):
     ],
 )
 async def test_an_installed_server_starts(tmp_path, argv, file):
-    env = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path), "CLAUDE_CONFIG_DIR": ""}
+    env = home_variables(tmp_path) | {"CLAUDE_CONFIG_DIR": ""}
     assert run(*FERRULE, "install", *argv, DEMO, env=env, cwd=tmp_path).returncode == 0
     assert list(json.loads((tmp_path / file).read_text())) == [
         "servers" if "vscode" in argv else "mcpServers"

@@ -80,7 +80,7 @@ def test_requests_that_are_on_their_way_are_answered(workers, revision):
             connection = stack.enter_context(connect(url))
             connection.sendall(data[:sent])
             unsent[connection] = data[sent:]
-        process.popen.terminate()
+        process.stop()
         wait_until(lambda: is_refused(url))
         for connection, rest in unsent.items():
             connection.sendall(rest)
@@ -104,7 +104,7 @@ def test_connections_in_the_accept_queue_are_answered(workers, tmp_path):
             process.logged("loop blocked", count)
         for _ in range(300):
             send(raw(*message_for(url, MODERN)))
-        process.popen.terminate()
+        process.stop()
         if workers > 1:
             wait_until(lambda: is_refused(url))
         gate.touch()
@@ -131,7 +131,7 @@ def test_busy_kept_alive_clients_are_told_to_close_and_lose_nothing():
         data = raw(*message_for(url, MODERN))
         callers = [pool.submit(keep_calling) for _ in range(24)]
         calling.wait(PATIENCE)
-        process.popen.terminate()
+        process.stop()
         assert [caller.result() for caller in callers] == [(200, True, "close")] * 24
         assert process.wait() == 0
 
@@ -144,7 +144,7 @@ def test_a_client_that_says_no_more_cannot_hold_up_shutdown(tmp_path, drain_seco
     config.write_text(f"[limits]\ndrain_seconds = {drain_seconds}\nrequest_seconds = 3600")
     with serve_http(SERVER, "--config", config) as process, connect(process.url) as connection:
         connection.sendall(raw(*message_for(process.url, MODERN))[:sent])
-        process.popen.terminate()
+        process.stop()
         assert process.wait() == 0
         assert connection.recv(100) == b""
     assert "Traceback" not in process.log
@@ -155,7 +155,7 @@ def test_a_stream_that_opens_during_shutdown_is_ended():
     data = raw(message, USUAL | mirror(message))
     with serve_http(SERVER) as process, connect(process.url) as connection:
         connection.sendall(data[:30])
-        process.popen.terminate()
+        process.stop()
         wait_until(lambda: is_refused(process.url))
         connection.sendall(data[30:])
         assert response(connection) == (200, True, "close")
@@ -191,7 +191,7 @@ def test_the_documented_rolling_restart_behind_nginx_with_24_callers(redis, tmp_
                 pool.submit(keep_calling, *message_for(url, revision))
             wait_until(lambda: len(answered) == 3 * workers)
             for port, instance in instances.items():
-                instance.popen.terminate()
+                instance.stop()
                 assert instance.wait() == 0
                 known = len(answered)
                 start(port)

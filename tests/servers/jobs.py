@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-import signal
 import time
 from pathlib import Path
+
+import psutil
 
 from ferrule import Caller, Context, Server, ToolError
 
@@ -89,7 +90,7 @@ def confirm(ctx: Context) -> bool:
 
 @server.tool(task=True)
 def poison() -> None:
-    os.kill(os.getpid(), signal.SIGKILL)
+    psutil.Process().kill()
 
 
 @server.tool(task=True)
@@ -122,7 +123,7 @@ async def slow(seconds: float) -> str:
 async def late_poison(gate: str) -> None:
     await asyncio.to_thread(act, "poison", gate)
     await asyncio.sleep(0.2)
-    os.kill(os.getpid(), signal.SIGKILL)
+    psutil.Process().kill()
 
 
 @server.tool(task=True)

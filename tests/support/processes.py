@@ -1,6 +1,7 @@
 """Real server processes."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ import sys
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,6 +20,16 @@ PEERS = ROOT / ".peers"
 FERRULE = [sys.executable, "-m", "ferrule"]
 # The bound on every wait for an event. No test spends it unless it is failing.
 PATIENCE = 30
+IS_WINDOWS = sys.platform == "win32"
+# Presses Ctrl-C in the console of the process whose pid it is given.
+_CTRL_C = """
+import ctypes, sys
+kernel = ctypes.windll.kernel32
+kernel.FreeConsole()
+if kernel.AttachConsole(int(sys.argv[1])):
+    kernel.SetConsoleCtrlHandler(None, True)
+    kernel.GenerateConsoleCtrlEvent(0, 0)
+"""
 
 
 class Process:
@@ -30,6 +42,7 @@ class Process:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env={**os.environ, **(env or {})},
+            creationflags=subprocess.CREATE_NO_WINDOW if IS_WINDOWS else 0,  # A console of its own.
             **keywords,
         )
         self.log = ""
@@ -42,7 +55,7 @@ class Process:
         with self.popen.stderr as lines:
             for line in lines:
                 with self._changed:
-                    self.log += line.decode(errors="replace")
+                    self.log += line.decode(errors="replace").replace(os.linesep, "\n")
                     self._changed.notify_all()
         with self._changed:
             self._ended = True
@@ -63,6 +76,21 @@ class Process:
     def url(self):
         return self.logged(r"on (http://\S+)")[1]
 
+    @functools.cached_property
+    def pid(self):
+        """That of its Python. On Windows, a virtual environment starts a launcher first."""
+        if not IS_WINDOWS or sys.prefix == sys.base_prefix:
+            return self.popen.pid
+        children = psutil.Process(self.popen.pid).children()
+        return next(child.pid for child in children if "python" in child.cmdline()[0])
+
+    def stop(self):
+        """Ask it to end, with SIGTERM. Windows has only Ctrl-C for that."""
+        if not IS_WINDOWS:
+            self.popen.terminate()
+        elif self.popen.poll() is None:
+            run(sys._base_executable, "-S", "-c", _CTRL_C, self.popen.pid)
+
     def wait(self):
         status = self.popen.wait(PATIENCE)
         self._collector.join(PATIENCE)
@@ -72,8 +100,8 @@ class Process:
         return self
 
     def __exit__(self, *error):
-        self.popen.terminate()
-        with contextlib.suppress(BrokenPipeError):
+        self.stop()
+        with contextlib.suppress(OSError):
             self.popen.stdin.close()
         try:
             self.wait()
@@ -101,6 +129,13 @@ def run(*argv, env=None, timeout=PATIENCE, input="", **keywords):
         env={**os.environ, **(env or {})},
         **keywords,
     )
+
+
+def home_variables(folder):
+    """The environment variables that make a folder the user's home, with all settings in it."""
+    names = ["HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "USERPROFILE"]
+    names += ["WIN_PD_OVERRIDE_APPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"]
+    return dict.fromkeys(names, str(folder))
 
 
 def program(name):

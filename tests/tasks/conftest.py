@@ -17,6 +17,7 @@ def start(store_url, tmp_path):
             argv = [SERVERS / "jobs.py", "--config", file, "--store", store_url, *options]
             process = stack.enter_context(serve_http(*argv))
             assert process.url
+            assert process.pid  # It cannot be found after the process has ended.
             return process
 
         yield start

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import random
 import re
-import signal
 import time
 from collections import Counter
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from ferrule import Client, ProtocolError, TransportError
@@ -28,20 +28,23 @@ async def result(process, id):
         return (await client.resume_task(id)).data
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("is_killed", [True, False])
 async def test_a_restarted_worker_resumes_after_the_last_step_while_the_client_waits(
-    start, gate, number
+    start, gate, is_killed
 ):
     # After SIGTERM the lease is given up, so its length must not matter.
-    first = start(lease=2 if number == signal.SIGKILL else 1000)
+    first = start(lease=2 if is_killed else 1000)
     async with Client(first.url) as client:
         call = asyncio.create_task(client.call_tool("staged", {"gate": gate}))
         await asyncio.to_thread(first.logged, "began second")
-        first.popen.send_signal(number)
+        if is_killed:
+            first.popen.kill()
+        else:
+            first.stop()
         await asyncio.to_thread(first.wait)
         second = await asyncio.to_thread(start, "--port", urlsplit(first.url).port)
         gate.touch()
-        assert (await call).data == [first.popen.pid, second.popen.pid, second.popen.pid]
+        assert (await call).data == [first.pid, second.pid, second.pid]
     second.logged("began second")
     assert "began first" not in second.log
 
@@ -50,15 +53,15 @@ async def test_a_paused_worker_that_wakes_can_neither_write_nor_go_on(start, gat
     first, second = start(), start()
     id = await submit(first, "staged", gate=gate)
     first.logged("began second")
-    first.popen.send_signal(signal.SIGSTOP)
+    psutil.Process(first.pid).suspend()
     try:
         second.logged("began second")
         gate.touch()
         pids = await result(second, id)
     finally:
-        first.popen.send_signal(signal.SIGCONT)
+        psutil.Process(first.pid).resume()
     first.logged("run ended")
-    assert await result(first, id) == pids == [first.popen.pid, second.popen.pid, second.popen.pid]
+    assert await result(first, id) == pids == [first.pid, second.pid, second.pid]
     assert "began third" not in first.log
 
 
@@ -66,11 +69,11 @@ async def test_a_lone_worker_that_was_paused_keeps_its_own_task(start, gate):
     process = start(lease=1)
     id = await submit(process, "once", gate=gate)
     process.logged("began second")
-    process.popen.send_signal(signal.SIGSTOP)
+    psutil.Process(process.pid).suspend()
     await asyncio.sleep(1.5)  # The pause itself, longer than the lease.
-    process.popen.send_signal(signal.SIGCONT)
+    psutil.Process(process.pid).resume()
     gate.touch()
-    assert await result(process, id) == [process.popen.pid] * 3
+    assert await result(process, id) == [process.pid] * 3
 
 
 async def test_a_tool_can_refuse_to_be_rerun(start, gate):
@@ -120,7 +123,7 @@ async def test_200_tasks_survive_repeated_kills_and_repeat_no_recorded_step(star
                 ids[number] = (await client.call_tool("counted", arguments, detach=True)).task_id
         # That worker still has four steps of the batch's last task to do.
         pid = await asyncio.to_thread(pid_that_records, ledger, f"{number}.0")
-        (busy,) = [worker for worker in workers if worker.popen.pid == pid]
+        (busy,) = [worker for worker in workers if worker.pid == pid]
         busy.popen.kill()
         workers.remove(busy)
         workers.append(start(concurrency=20))

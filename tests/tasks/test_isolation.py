@@ -52,8 +52,8 @@ async def test_a_worker_whose_threads_hang_claims_only_what_it_can_run(start, ga
         waiting = await submit(client, "hung", gate=tmp_path)
         assert (await client.call_tool("double", {"number": 2})).data["doubled"] == 4
         idle = start()
-        assert (await client.resume_task(waiting)).data == idle.popen.pid
-        assert (await client.call_tool("hung", {"gate": tmp_path})).data == idle.popen.pid
+        assert (await client.resume_task(waiting)).data == idle.pid
+        assert (await client.call_tool("hung", {"gate": tmp_path})).data == idle.pid
         gate.touch()
         stuck.logged("has a free thread again")
     assert stuck.log.count("lost all") == 1
@@ -81,7 +81,7 @@ async def test_a_worker_leaves_a_task_whose_tool_it_lacks(start, store_url, tmp_
 
 def written(process):
     """Bytes, to files and to sockets."""
-    return psutil.Process(process.popen.pid).io_counters().write_chars
+    return psutil.Process(process.pid).io_counters().write_chars
 
 
 def stored_bytes(process, request):
@@ -124,7 +124,7 @@ async def test_progress_does_not_write_the_arguments_or_the_answers_again(start,
         await asyncio.to_thread(second.logged, "began reporting")
         gate.touch()
         async with Client(second.url) as other:
-            assert (await other.resume_task(id)).data == [5_000_000, 1_000_000, first.popen.pid]
+            assert (await other.resume_task(id)).data == [5_000_000, 1_000_000, first.pid]
         following.cancel()
 
 

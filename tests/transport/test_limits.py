@@ -122,7 +122,7 @@ def test_an_unanswered_question_is_given_up(limited):
 def test_the_drain_is_bounded(limited):
     with serve_http(*limited(drain_seconds=0.1)) as process:
         reply = post_modern(process.url, "tools/call", tool("hang", flag="f") | WATCHED)
-        process.popen.terminate()
+        process.stop()
         *_, last = reply.messages()
         assert "limits.drain_seconds" in last["error"]["message"]
         assert process.wait() == 0

@@ -33,7 +33,7 @@ def test_two_mounted_servers_each_start_once():
         with HttpPeer(f"{url}/stock/") as peer:
             assert text(peer.call("which")) == "stock"
             peer.listen()
-            process.popen.terminate()
+            process.stop()
             process.wait()
     assert (process.log.count("orders began"), process.log.count("stock began")) == (1, 1)
 

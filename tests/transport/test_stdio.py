@@ -74,7 +74,7 @@ def test_sigterm_lets_a_waiting_question_finish():
         peer.revision = "legacy"
 
         def answer(method, params):
-            process.popen.terminate()
+            process.stop()
             return {"action": "decline"}
 
         peer.answer = answer

@@ -20,6 +20,7 @@ from ferrule.app.config import Config, refuse_open_port
 from ferrule.app.hangup import Hangups
 from ferrule.app.reload import ConfigSource, LogFollower, Reloader
 from ferrule.app.running import running
+from ferrule.core import console
 from ferrule.core.errors import SetupError
 from ferrule.core.store import StoreError
 from ferrule.transport import stdio
@@ -38,6 +39,7 @@ def run(
 
     `source` is read again for a reload.
     """
+    console.use_utf8()
     logs.set_format(config.logging)
     try:
         _run(config, load, source, watched)

@@ -27,6 +27,7 @@ from ferrule.app.hangup import Hangups
 from ferrule.app.outage import OutageResponder
 from ferrule.app.relay import Relay
 from ferrule.app.reload import LogFollower
+from ferrule.core.console import STOP_SIGNALS
 from ferrule.transport.http import port
 
 log = logging.getLogger("ferrule")
@@ -79,7 +80,7 @@ class Supervisor:
     def run(self, url: str | None, hangups: Hangups, log_follower: LogFollower) -> int:
         """Returns the exit status."""
         self._log_follower = log_follower
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: self._events.put(("signal", None)))
         hangups.follow(lambda: self._events.put(("reload", None)))
         finished = threading.Event()
@@ -248,6 +249,8 @@ class Supervisor:
         )
         # A script may have left the folder from which its own relative path was right.
         script = getattr(sys.modules["__main__"], "__file__", sys.argv[0])
+        if not os.path.isfile(script):  # It is inside an archive, such as ferrule.exe.
+            script = sys.argv[0]
         argv = [script if part == sys.argv[0] else part for part in sys.orig_argv[1:]]
         process = subprocess.Popen(
             [sys.executable, *argv],
@@ -256,8 +259,6 @@ class Supervisor:
             stdout=subprocess.PIPE,
             pass_fds=[] if fd is None or sys.platform == "win32" else [fd],
         )
-        if sys.platform == "win32" and listener and process.stdin:
-            os.write(process.stdin.fileno(), listener.share(process.pid))
         _thread(lambda: self._follow(process))
         return process
 
@@ -269,6 +270,9 @@ class Supervisor:
                 line, _, cause = line.partition(worker.STORE_FAILED)
                 if cause:
                     store_failure = json.loads(cause)
+                line, _, pid = line.partition(worker.WANTS_SOCKET)
+                if pid:
+                    self._share_socket(process, int(pid))
                 # A script may have printed before it reached `server.run()`.
                 os.write(2, line.removesuffix(worker.READY))
                 if line.endswith(worker.READY):
@@ -282,6 +286,11 @@ class Supervisor:
         self._events.put(("port closed", process))
         process.wait()
         self._events.put(("exit", (process, store_failure)))
+
+    def _share_socket(self, process: Process, pid: int) -> None:
+        if sys.platform == "win32" and self._listener:
+            with contextlib.suppress(OSError):  # The worker has died, or the server is stopping.
+                _to_stdin(process, self._listener.share(pid))
 
     def _read_stdin(self) -> None:
         with open(0, "rb", closefd=False) as lines:

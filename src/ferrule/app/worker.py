@@ -20,17 +20,23 @@ VARIABLE = "_FERRULE_WORKER"
 READY = b"\0ready\n"
 PORT_CLOSED = b"\0port closed\n"
 STORE_FAILED = b"\0store failed "
+WANTS_SOCKET = b"\0wants socket "
 
 
 def orders() -> dict[str, Any] | None:
+    """What the supervisor has told this process. None if it is not a worker."""
     # Removed, so that a server which a tool starts does not take itself for a worker.
     text = os.environ.pop(VARIABLE, None)
     return json.loads(text) if text else None
 
 
 def listener(orders: dict[str, Any]) -> socket.socket:
-    lifeline, _ = stdio.claim()
+    """The supervisor's listening socket."""
+    lifeline, reports = stdio.claim()
     if sys.platform == "win32":
+        # A socket is shared with one pid. In a virtual environment, the supervisor knows only
+        # that of a launcher.
+        os.write(reports, b"%s%d\n" % (WANTS_SOCKET, os.getpid()))
         inherited = socket.fromshare(os.read(lifeline, 4096))
     else:
         inherited = socket.socket(fileno=orders["socket"])
@@ -45,6 +51,7 @@ def listener(orders: dict[str, Any]) -> socket.socket:
 
 
 def report_ready() -> None:
+    """Say that this worker has started."""
     os.write(stdio.claim()[1], READY)
 
 

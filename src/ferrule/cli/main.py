@@ -8,6 +8,7 @@ import sys
 import click
 
 from ferrule.cli import terminal
+from ferrule.core import console
 from ferrule.core.errors import SetupError, suggest
 from ferrule.core.version import VERSION
 
@@ -63,6 +64,7 @@ def _ferrule() -> None:
 def main() -> None:
     """Run the command line. A SetupError exits with status 2."""
     gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
+    console.use_utf8()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
     try:

@@ -211,10 +211,18 @@ def _target(entry: Json, workspace: Path, text: Callable[[Any], str]) -> Remote 
 def split_command(line: str) -> list[str]:
     """Split a command line into words, as a shell would."""
     try:
-        words = shlex.split(line, posix=os.name != "nt") or [line]
+        words = (_windows_words(line) if os.name == "nt" else shlex.split(line)) or [line]
     except ValueError:
         raise SetupError("has a command whose quotes do not pair up.") from None
     return [variables.expand_home(word) for word in words]
+
+
+def _windows_words(line: str) -> list[str]:
+    """A backslash is part of a path. A single quote counts only around a whole word."""
+    if line.count('"') % 2:
+        raise ValueError("A quote is not closed.")
+    words = re.findall(r"""'([^']*)'(?!\S)|((?:"[^"]*"|[^\s"])+)""", line)
+    return [quoted or other.replace('"', "") for quoted, other in words]
 
 
 def _transport(entry: Json) -> str | None:

@@ -2,16 +2,15 @@
 
 import asyncio
 import os
+import signal
+import sys
 from collections.abc import Mapping, Sequence
 
 from ferrule.core import processes
 
 
-class Child:
-    """Whoever starts it must call `kill`, also after it has exited.
-
-    If this process dies first, the child has `grace` seconds to exit by itself.
-    """
+class _SessionChild:
+    """If this process dies first, the child has `grace` seconds to exit by itself."""
 
     def __init__(self, grace: float = 0) -> None:
         self._grace = grace
@@ -49,14 +48,23 @@ class Child:
         self._watchdog.started(self._mark, self._pid, self._grace)
         return transport
 
-    def signal(self, number: int) -> None:
-        """Send a signal to the child and all that it started."""
+    def terminate(self) -> None:
+        """Ask the child, and all that it started, to exit."""
         if self._pid:
-            processes.signal_tree(self._pid, number)
+            processes.signal_tree(self._pid, signal.SIGTERM)
 
     def kill(self) -> None:
         """Kill the child and all that it started. Its pid is never used after this."""
         if self._pid:
-            self.signal(processes.KILL)
+            processes.signal_tree(self._pid, signal.SIGKILL)
             self._pid = None
             self._watchdog.ended(self._mark)
+
+
+# Whoever starts a child must call `kill`, also after it has exited.
+if sys.platform == "win32":
+    from ferrule.core.windows_child import WindowsChild
+
+    Child = WindowsChild
+else:
+    Child = _SessionChild

@@ -1,4 +1,4 @@
-"""Ending a child together with all that it started.
+"""Ending a child together with all that it started, on systems other than Windows.
 
 The watchdog process runs this file as a script, so it imports nothing from Ferrule.
 """
@@ -6,12 +6,10 @@ The watchdog process runs this file as a script, so it imports nothing from Ferr
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Iterable
 
-KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 # The environment variable by which a child can be found before its pid is known.
 MARK = "_FERRULE_CHILD"
 
@@ -21,10 +19,7 @@ _POLL_SECONDS = 0.05
 
 def signal_tree(pid: int, number: int) -> None:
     """`pid` must have been started with `start_new_session=True`."""
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(pid)], capture_output=True, check=False)
-    else:
-        _signal_groups(_groups_of(pid), number)
+    _signal_groups(_groups_of(pid), number)
 
 
 def kill_marked(marks: set[str]) -> None:
@@ -34,7 +29,7 @@ def kill_marked(marks: set[str]) -> None:
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             if process.environ().get(MARK) in marks:
-                signal_tree(process.pid, KILL)
+                signal_tree(process.pid, signal.SIGKILL)
 
 
 def _groups_of(pid: int) -> set[int]:
@@ -112,7 +107,7 @@ def _kill_all(children: dict[str, _Watched | None]) -> None:
     noted = {child: child.groups() for child in known}
     for child in known:
         if not child.grace:
-            _signal_groups(noted.pop(child), KILL)
+            _signal_groups(noted.pop(child), signal.SIGKILL)
     # A child shows its mark only once it has loaded its program.
     unknown = {mark for mark, child in children.items() if child is None}
     while unknown:
@@ -123,7 +118,7 @@ def _kill_all(children: dict[str, _Watched | None]) -> None:
         time.sleep(_POLL_SECONDS)
     for child, groups in noted.items():
         child.wait(began)
-        _signal_groups(groups | child.groups(), KILL)
+        _signal_groups(groups | child.groups(), signal.SIGKILL)
 
 
 def _watch(psutil_folder: str) -> None:

@@ -8,6 +8,7 @@ import contextlib
 import importlib.util
 import logging
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -27,8 +28,7 @@ class Watchdog:
 
     def __init__(self) -> None:
         self._reset()
-        if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._after_fork)
+        os.register_at_fork(after_in_child=self._after_fork)
 
     def starting(self, mark: str) -> None:
         """A child with this mark is about to start."""
@@ -75,12 +75,11 @@ class Watchdog:
             # One that has stopped reading is replaced, like one that has died.
             if isinstance(error, TimeoutError) and self._pid:
                 with contextlib.suppress(OSError):
-                    os.kill(self._pid, processes.KILL)
+                    os.kill(self._pid, signal.SIGKILL)
 
     def _start(self) -> None:
         # In a frozen application, `sys.executable` is not Python.
-        is_possible = sys.platform != "win32" and not getattr(sys, "frozen", False)
-        if not is_possible or self._failed_starts >= _MOST_FAILED_STARTS:
+        if getattr(sys, "frozen", False) or self._failed_starts >= _MOST_FAILED_STARTS:
             return
         ours, theirs = socket.socketpair()
         try:

@@ -13,6 +13,7 @@ import signal
 import sys
 import threading
 
+from ferrule.core.console import STOP_SIGNALS
 from ferrule.core.current import STDIO
 from ferrule.transport.connection import Connection
 from ferrule.transport.service import Service
@@ -79,7 +80,7 @@ async def serve(service: Service, is_relayed: bool) -> None:
         stop.set()
 
     if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt))
     threading.Thread(target=read, name="ferrule-stdin", daemon=True).start()
     await stop.wait()

@@ -5,7 +5,6 @@ import logging
 import os
 import re
 import shutil
-import signal
 import time
 from pathlib import Path
 from typing import cast
@@ -119,7 +118,7 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
         self._stdin.close()
         try:
             if not await self._exits_in_time():
-                self._child.signal(signal.SIGTERM)
+                self._child.terminate()
                 await self._exits_in_time()
         finally:
             # Also after a clean exit: npx and uvx may leave the real server behind.

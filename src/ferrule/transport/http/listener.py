@@ -2,22 +2,22 @@
 
 import asyncio
 import contextlib
+import functools
 import signal
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
 
+from ferrule.core.console import STOP_SIGNALS
 from ferrule.transport.http import port
+from ferrule.transport.http.acceptor import Acceptor
 from ferrule.transport.http.deadlines import Deadlines
 from ferrule.transport.http.endpoint import Endpoint
 from ferrule.transport.http.protocol import Protocol
 from ferrule.transport.http.socket_request import ServerState
 from ferrule.transport.service import Service
 
-_STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM]
-if sys.platform == "win32":
-    _STOP_SIGNALS.append(signal.SIGBREAK)
 # At shutdown, a connection with no request stays open this long, as one may be on its way.
 _IDLE_SECONDS = 1
 _POLL_SECONDS = 0.02
@@ -61,9 +61,7 @@ class _Listener:
 
     async def serve(self, ready: Callable[[], None]) -> None:
         with self._handling_signals():
-            server = await self._loop.create_server(
-                lambda: Protocol(self._state, self._connections), sock=self._socket, backlog=2048
-            )
+            server = await self._open_port()
             ready()
             deadlines = Deadlines(self._service.limits)
             while not self._is_stopping:
@@ -74,12 +72,18 @@ class _Listener:
                         await self._stop.wait()
             await self._shut_down(server)
 
+    async def _open_port(self) -> asyncio.Server | Acceptor:
+        new_protocol = functools.partial(Protocol, self._state, self._connections)
+        if sys.platform == "win32":
+            return Acceptor(self._socket, new_protocol)
+        return await self._loop.create_server(new_protocol, sock=self._socket, backlog=2048)
+
     @contextlib.contextmanager
     def _handling_signals(self) -> Iterator[None]:
         # Not the loop's own handlers: Windows lacks them, and they wait while the loop is blocked.
         is_main = threading.current_thread() is threading.main_thread()
         with contextlib.ExitStack() as cleanup:
-            for number in _STOP_SIGNALS if is_main else ():
+            for number in STOP_SIGNALS if is_main else ():
                 cleanup.callback(signal.signal, number, signal.signal(number, self._on_signal))
             yield
 
@@ -88,7 +92,7 @@ class _Listener:
         self._is_stopping = True
         self._loop.call_soon_threadsafe(self._stop.set)
 
-    async def _shut_down(self, server: asyncio.Server) -> None:
+    async def _shut_down(self, server: asyncio.Server | Acceptor) -> None:
         deadline = self._loop.time() + self._service.limits.drain_seconds
         self._state.keeps_alive = False
         self._service.begin_closing()
@@ -100,7 +104,7 @@ class _Listener:
         for task in self._state.tasks.values():
             task.cancel()
 
-    async def _close_port(self, server: asyncio.Server) -> None:
+    async def _close_port(self, server: asyncio.Server | Acceptor) -> None:
         if not self._port_closed:
             port.refuse_new_connections(self._socket)
         seconds = min(_QUEUE_SECONDS, self._service.limits.drain_seconds)
