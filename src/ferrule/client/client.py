@@ -1,39 +1,33 @@
 """The public Client."""
 
 import asyncio
-import contextlib
 import dataclasses
 import functools
-import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import pydantic_core
 
-from ferrule.client import cache, negotiation, resolver, targets
+from ferrule.client import lists, negotiation, resolver, rounds, targets
 from ferrule.client.auth.options import Auth
-from ferrule.client.callbacks import CallbackQueue, RequestHandler, Roots
+from ferrule.client.cache import Cache
+from ferrule.client.callbacks import RequestHandler, Roots
 from ferrule.client.connection import Connection
 from ferrule.client.errors import TransportError, closed
 from ferrule.client.link import Options
+from ferrule.client.notifications import Notifications, OnProgress
 from ferrule.client.reconnector import Reconnector
 from ferrule.client.results import Item, Result
-from ferrule.client.subscription import Subscription
+from ferrule.client.subscriptions import Subscriptions
 from ferrule.client.tasks import RemoteTask, TaskWaiters
 from ferrule.client.trace import Trace
-from ferrule.core.call import Call, Finished, NeedsInput, Notify
+from ferrule.core.call import Notify
 from ferrule.core.caller import Caller
 from ferrule.core.errors import ToolError
 from ferrule.core.limits import Limits
 from ferrule.core.version import VERSION
-from ferrule.wire import capabilities, messages
-from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError
-from ferrule.wire.messages import LISTS, Json
-
-log = logging.getLogger("ferrule.client")
-
-OnProgress = Callable[[float, float | None, str | None], Any]
-_KINDS = ("tools", "prompts", "resources")
+from ferrule.wire import messages
+from ferrule.wire.messages import Json
 
 
 class Client:
@@ -82,8 +76,6 @@ class Client:
         ProtocolError: On entry, the server refuses the handshake.
     """
 
-    _traces_endings = False
-
     def __init__(
         self,
         target: targets.Target,
@@ -116,23 +108,23 @@ class Client:
             self._target = dataclasses.replace(
                 self._target, headers={**self._target.headers, **headers}
             )
-        if log_level not in messages.LOG_LEVELS or not (timeout > 0 and max_timeout > 0):
-            raise ValueError(
-                f"Timeouts must be above 0, and log_level one of {', '.join(messages.LOG_LEVELS)}."
-            )
+        if not (timeout > 0 and max_timeout > 0):
+            raise ValueError("timeout and max_timeout must be above 0. Give them in seconds.")
+        if log_level not in messages.LOG_LEVELS:
+            levels = ", ".join(messages.LOG_LEVELS)
+            raise ValueError(f"Unknown log_level {log_level!r}. Use one of {levels}.")
         handler = RequestHandler(on_elicit, on_sample, roots)
         declared = handler.capabilities()
         if extensions:
             declared["extensions"] = dict(extensions)
         wanted_level = log_level if on_log else None
-        tracer = Trace(trace, self._traces_endings) if trace else None
+        tracer = Trace(trace) if trace else None
+        self._notifications = Notifications(on_progress, on_log, on_change, self._invalidate)
         self._options = Options(
             info={"name": "ferrule", "version": VERSION},
             capabilities=declared,
             ask=handler.ask,
-            notify=lambda method, params: self._on_notification(
-                self._callback_queue, None, method, params
-            ),
+            notify=self._notifications.notify,
             log_level=wanted_level,
             revision=revision,
             auth=auth,
@@ -142,14 +134,8 @@ class Client:
             trace=tracer,
             caller=caller,
         )
-        self._on_progress = on_progress
-        self._on_log = on_log
-        self._on_change = on_change
-        self._callback_queue = CallbackQueue(
-            lambda error: log.error("A callback failed", exc_info=error)
-        )
-        self._cache = cache.Cache()
-        self._subscriptions: dict[str | None, Subscription] = {}
+        self._cache = Cache()
+        self._subscriptions = Subscriptions(self._notifications)
         self._task_waiters = TaskWaiters()
         self._opening: asyncio.Task[Connection] | None = None
         self._open: Reconnector | None = None
@@ -163,7 +149,8 @@ class Client:
     async def __aenter__(self) -> Self:
         if self._opening:
             raise RuntimeError("This client is already open. Share it, or make another.")
-        self._cache, self._closing = cache.Cache(), None
+        self._closing = None
+        self._invalidate_all()
         # In a task, so that `close` from elsewhere can end a slow start.
         connect = functools.partial(negotiation.connect, self._target, self._options)
         opening_task = self._opening = asyncio.create_task(connect())
@@ -172,7 +159,7 @@ class Client:
             if self._closing:
                 raise closed(may_have_run=False)
             self._open = Reconnector(opening_task.result(), connect, self._restore)
-            await self._subscribe_to_lists()
+            await self._subscriptions.add_lists(self._connection)
         except BaseException:
             await self.close()
             raise
@@ -307,9 +294,9 @@ class Client:
         values = pydantic_core.to_jsonable_python(dict(arguments or {}))
         if self._result_check:
             await self._result_check.prepare(name)
-        async with self._notifications(on_progress) as notify:
+        async with self._notifications.of_call(on_progress) as notify:
             params = {"name": name, "arguments": values}
-            found, _ = await self._call("tools/call", params, timeout, notify)
+            found, _ = await rounds.call(self._reconnector, "tools/call", params, timeout, notify)
             result = Result(found)
             id = result.task_id
             if id and not detach and name != "task_status":
@@ -319,7 +306,7 @@ class Client:
             problem = await self._result_check.problem(name, result)
             if problem:
                 text = f"The result of {name!r} does not fit its output schema. {problem}"
-                raise TransportError(f"{text} The server must correct one of them.")
+                raise TransportError(f"{text} The server must correct the result or the schema.")
         return _checked(result, check)
 
     async def resume_task(
@@ -347,7 +334,7 @@ class Client:
             ProtocolError: The server answered with a JSON-RPC error.
             TransportError: No proper answer came.
         """
-        async with self._notifications(on_progress) as notify:
+        async with self._notifications.of_call(on_progress) as notify:
             result = await self._remote_task(task_id, notify).result(timeout)
             return _checked(Result(result), check)
 
@@ -399,8 +386,10 @@ class Client:
         generation = self._cache.generation
         result = self._cache.get("resources/read", uri)
         if result is None:
-            async with self._notifications() as notify:
-                result, asked = await self._call("resources/read", {"uri": uri}, timeout, notify)
+            async with self._notifications.of_call() as notify:
+                result, asked = await rounds.call(
+                    self._reconnector, "resources/read", {"uri": uri}, timeout, notify
+                )
             if not asked:  # What depends on answers must not be kept.
                 self._cache.put("resources/read", uri, result, generation)
         return Result(result)
@@ -471,14 +460,9 @@ class Client:
             ProtocolError: The server offers no subscriptions, or refused this one.
             TransportError: No proper answer came.
         """
-        await self._reconnector.connection()
+        connection = await self._reconnector.connection()
         if uri not in self._subscriptions:
-            agreed = await self._listen(uri, {"resourceSubscriptions": [uri]}, [("resource", uri)])
-            if not agreed.get("resourceSubscriptions"):
-                await self.unsubscribe(uri)
-                raise ProtocolError(
-                    METHOD_NOT_FOUND, "This server offers no subscriptions to resources."
-                )
+            await self._subscriptions.add_resource(connection, uri)
             self._cache.forget("resources/read", uri)
 
     async def unsubscribe(self, uri: str) -> None:
@@ -487,9 +471,7 @@ class Client:
         Args:
             uri: The URI that was given to `subscribe`.
         """
-        subscription = self._subscriptions.pop(uri, None)
-        if subscription:
-            await subscription.stop()
+        await self._subscriptions.remove(uri)
 
     async def request(
         self, method: str, params: Json | None = None, *, timeout: float | None = None
@@ -510,8 +492,8 @@ class Client:
             ProtocolError: The server answered with a JSON-RPC error.
             TransportError: No proper answer came.
         """
-        async with self._notifications() as notify:
-            result, _ = await self._call(method, params or {}, timeout, notify)
+        async with self._notifications.of_call() as notify:
+            result, _ = await rounds.call(self._reconnector, method, params or {}, timeout, notify)
             return Result(result)
 
     @property
@@ -524,143 +506,27 @@ class Client:
     def _connection(self) -> Connection:
         return self._reconnector.latest
 
-    @contextlib.asynccontextmanager
-    async def _notifications(self, on_progress: OnProgress | None = None) -> AsyncIterator[Notify]:
-        """Takes one call's notifications. Their callbacks have all run when the block ends."""
-        queue = CallbackQueue()
-        try:
-            yield functools.partial(self._on_notification, queue, on_progress or self._on_progress)
-            if queue.task:
-                await queue.task
-        finally:
-            if queue.task:
-                queue.task.cancel()
-
-    async def _call(
-        self, method: str, params: Json, timeout: float | None, notify: Notify
-    ) -> tuple[Json, bool]:
-        """The result, and whether it took more than one round."""
-        connection = await self._reconnector.connection(timeout)
-        try:
-            return await self._call_over(connection, method, params, timeout, notify)
-        except TransportError as error:
-            if error.may_have_run or not connection.has_failed:
-                raise
-        # The server had died before any of the request was sent.
-        connection = await self._reconnector.connection(timeout)
-        return await self._call_over(connection, method, params, timeout, notify)
-
-    async def _call_over(
-        self,
-        connection: Connection,
-        method: str,
-        params: Json,
-        timeout: float | None,
-        notify: Notify,
-    ) -> tuple[Json, bool]:
-        options = self._options
-        declared = capabilities.with_tasks(options.capabilities)
-        call = Call(
-            method, params, connection.revision, declared, notify, log_level=options.log_level
-        )
-        for rounds in range(options.limits.rounds + 1):
-            try:
-                outcome = await connection.observed(call, timeout)
-            except TransportError as error:
-                error.may_have_run |= rounds > 0  # An earlier round may have had its effects.
-                raise
-            if not isinstance(outcome, NeedsInput):
-                result = outcome.result if isinstance(outcome, Finished) else outcome.task
-                return result, rounds > 0
-            call.state, call.answers = outcome.state, {}
-            for key, one in outcome.requests.items():
-                call.answers[key] = await options.ask(one["method"], one.get("params") or {}, call)
-            if not call.answers:
-                await asyncio.sleep(min(0.05 * 2**rounds, 0.5))  # It only wants time.
-        raise connection.garbled(method, f"has questions after {rounds} rounds (limits.rounds)")
-
     def _remote_task(self, task_id: str, notify: Notify) -> RemoteTask:
         return RemoteTask(self._reconnector, task_id, self.request, notify, self._task_waiters)
 
     async def _list(self, method: str) -> list[Item]:
         connection = await self._reconnector.connection()
-        generation = self._cache.generation
-        whole = self._cache.get(method)
-        if whole is None:
-            try:
-                pages = await connection.pages(method, lambda page: self.request(method, page))
-            except ProtocolError as error:
-                is_templates = method == "resources/templates/list"  # Often not implemented.
-                if error.code != METHOD_NOT_FOUND or (
-                    connection.offers(method.partition("/")[0]) and not is_templates
-                ):
-                    raise
-                return []
-            items = [item for page in pages for item in page[LISTS[method].field]]
-            whole = {"items": items, "ttlMs": min(map(cache.lifetime, pages)) * 1000}
-            self._cache.put(method, "", whole, generation)
-        return [Item(item) for item in whole["items"]]
+        fetch = functools.partial(self.request, method)
+        return await lists.items(connection, method, self._cache, fetch)
 
     async def _restore(self, connection: Connection) -> None:
         """A new server knows nothing of the subscriptions, and may offer other things."""
-        self._cache.forget("")
-        if self._result_check:
-            self._result_check.forget()
-        await asyncio.gather(*(one.resume(connection) for one in self._subscriptions.values()))
-        if None not in self._subscriptions:
-            await self._subscribe_to_lists()
+        self._invalidate_all()
+        await self._subscriptions.resume(connection)
 
-    async def _subscribe_to_lists(self) -> None:
-        if not self._on_change and not cache.lifetime(self._connection.discovered):
-            return
-        kinds = [kind for kind in _KINDS if self._connection.offers(kind, "listChanged")]
-        if kinds:
-            wanted = {f"{kind}ListChanged": True for kind in kinds}
-            with contextlib.suppress(ProtocolError, TransportError):  # Calls work without it.
-                await self._listen(None, wanted, [(kind, None) for kind in kinds])
-
-    async def _listen(
-        self, key: str | None, wanted: Json, covers: list[tuple[str, str | None]]
-    ) -> Json:
-        def missed() -> None:
-            for change in covers:
-                self._changed(*change)
-
-        subscription = self._subscriptions[key] = Subscription(
-            self._connection, wanted, self._options.notify, missed
-        )
-        try:
-            return await subscription.agreed()
-        except BaseException:
-            self._subscriptions.pop(key, None)
-            await subscription.stop()
-            raise
-
-    def _on_notification(
-        self, queue: CallbackQueue, on_progress: OnProgress | None, method: str, params: Json
-    ) -> None:
-        if method == "notifications/progress":
-            if on_progress and isinstance(params.get("progress"), int | float):
-                queue.call(
-                    on_progress, params["progress"], params.get("total"), params.get("message")
-                )
-        elif method == "notifications/message":
-            if self._on_log:
-                queue.call(self._on_log, Item({"level": "info", "data": None} | params))
-        elif method == messages.RESOURCE_UPDATED:
-            self._changed("resource", str(params.get("uri")))
-        elif method in messages.LIST_CHANGES.values():
-            self._changed(method.split("/")[1], None)
-
-    def _changed(self, kind: str, uri: str | None) -> None:
+    def _invalidate(self, kind: str, uri: str | None) -> None:
         self._cache.forget(kind, uri)
         if self._result_check and kind == "tools":
             self._result_check.forget()
-        if self._on_change:
-            try:
-                self._callback_queue.call(self._on_change, kind, uri)
-            except Exception:
-                log.exception("on_change failed")
+
+    def _invalidate_all(self) -> None:
+        for kind in ("tools", "prompts", "resources"):
+            self._invalidate(kind, None)
 
     async def _shut_down(self, opening_task: asyncio.Task[Connection]) -> None:
         opening_task.cancel()
@@ -670,16 +536,14 @@ class Client:
             if reconnector:
                 await reconnector.stop()
             await asyncio.wait([opening_task])
-            while self._subscriptions:
-                await self._subscriptions.popitem()[1].stop()
+            await self._subscriptions.close()
             if reconnector:
                 await reconnector.latest.close()
             elif not opening_task.cancelled() and not opening_task.exception():
                 await opening_task.result().close()
         finally:
             self._opening = self._open = None
-            if self._callback_queue.task:
-                self._callback_queue.task.cancel()
+            self._notifications.cancel()
 
 
 def _checked(result: Result, check: bool) -> Result:

@@ -1,17 +1,25 @@
 """A Client that also reports on its connection. It is not public."""
 
 import asyncio
+import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 from ferrule.client.client import Client
 from ferrule.client.errors import TransportError
-from ferrule.client.targets import Remote
+from ferrule.client.targets import Remote, Target
+from ferrule.client.trace import Trace
 from ferrule.client.transports.http import Http
+from ferrule.wire.messages import Json
 
 
 class WatchedClient(Client):
     """For a program that shows whether the server is there, even while it makes no call."""
 
-    _traces_endings = True
+    def __init__(self, target: Target, *, trace: Callable[[Json], object], **options: Any) -> None:
+        """`trace` also learns of the server's exit, and of each request that gets no reply."""
+        super().__init__(target, **options)
+        self._options = dataclasses.replace(self._options, trace=Trace(trace, with_endings=True))
 
     @property
     def transport(self) -> str:
