@@ -26,7 +26,7 @@ class App:
         self.run = runs.start("tools/call", {"name": name, "arguments": {}})
         self.heard = asyncio.Queue()
         self.closed = asyncio.Event()
-        calls = ServerCalls(runs, list)
+        calls = ServerCalls(runs, lambda name: {})
         page = Page("<p>", {})
         self.host = AppHost({"name": name}, self.run, page, calls, self._hear, self._on_change)
 
@@ -173,9 +173,9 @@ def test_a_page_without_settings_has_those_of_its_listing():
         return {"_meta": {"ui": {"permissions": {permission: {}}}}}
 
     content, listing = {"mimeType": MIME_TYPE, "text": "<p>"}, asking_for("camera")
-    assert Page.of({"contents": [content]}, listing).wishes() == ["camera"]
+    assert Page.of({"contents": [content]}, listing).requested_access() == ["camera"]
     own = content | asking_for("microphone")
-    assert Page.of({"contents": [own]}, listing).wishes() == ["microphone"]
+    assert Page.of({"contents": [own]}, listing).requested_access() == ["microphone"]
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_accept_pass_differ_and_ignore_in_another_checkout(project, tmp_path):
         "notes": {"resource": "notes://notes"},
         "missing": {"resource": "notes://none"},
         "picture": {"tool": "picture"},
-        "review": {"prompt": "review", "arguments": {"lines": 3}},
+        "review": {"prompt": "review", "arguments": {"lines": "3"}},
         "greet": {"tool": "greet", "answers": [{"action": "accept", "content": {"value": "张"}}]},
     }
     write(project, calls)
@@ -173,3 +173,10 @@ def test_a_servers_stderr_is_printed_without_secrets(project, ending):
     done = replay(project, "--yes", env={"PIN": "SECRET2"})
     assert "Refused [redacted]" in done.stderr
     assert "SECRET" not in done.stdout + done.stderr
+
+
+def test_a_server_that_asks_for_roots_gets_none_as_from_a_new_inspector(project):
+    write(project, {"folders": {"tool": "folders", "result": {"content": []}}})
+    done = replay(project, "--accept", "--json")
+    saved = json.loads((project / "calls.json").read_text())["calls"][0]
+    assert (done.returncode, saved["result"]["content"][0]["text"]) == (0, "0 roots")

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from ferrule import SetupError
+from ferrule import SetupError, TransportError
 from ferrule.cli.client_options import resolve
 from ferrule.client.targets import Command, Remote
 from ferrule.replay import file, secrets, targets
+from ferrule.replay.call_secrets import CallSecrets
 from ferrule.replay.suite import Request, Suite, Verdict, needs_consent
 
 REPLY = {"result": {"content": []}}
@@ -61,6 +62,31 @@ def test_what_a_variable_gave_is_not_saved_with_a_copy_of_the_call(tmp_path, mon
     request, _ = suite.request("pay", file.SavedCall(tool="pay", arguments={"n": {"$env": "CARD"}}))
     suite.save("copy", request, {"result": {"paid with": "6222-0001"}})
     assert "6222" not in suite.path.read_text()
+
+
+async def test_an_error_shows_no_part_of_a_secret(tmp_path):
+    known = ["key-" + "1234567890"[:length] for length in range(1, 11)] + ["line-one\nline-two"]
+    suite = Suite(tmp_path / "a.json", known)
+    suite.save("one", call(), REPLY)
+
+    async def send(request):
+        raise TransportError("Refused key-1234567890 and line-two.")
+
+    verdict = await suite.run(suite.read(), "one", send)
+    assert verdict.reason == "Refused [redacted] and [redacted]."
+
+
+def test_a_saved_call_and_a_copied_call_agree_on_what_is_secret():
+    plain = {"credentials": {}, "cookie": [], "token": "", "secret": False, "ids": [0, "a"]}
+    sent = plain | {"rows": [{"password": 0}], "dsn": "mysql://me:pw@db"}
+    assert secrets.to_variables(sent, "a", (), {}) == plain | {
+        "rows": [{"password": {"$env": "REPLAY_A_ROWS_0_PASSWORD", "json": True}}],
+        "dsn": {"$env": "REPLAY_A_DSN"},
+    }
+    assert CallSecrets(()).arguments(sent) == plain | {
+        "rows": [{"password": "<password>"}],
+        "dsn": "mysql://<secret>@db",
+    }
 
 
 def test_an_edit_by_hand_is_kept_and_a_damaged_file_is_left_alone(tmp_path):

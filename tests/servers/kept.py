@@ -58,6 +58,12 @@ def summarize(ctx: Context) -> str:
 
 
 @server.tool(read_only=True)
+def folders(ctx: Context) -> str:
+    """Asks for the client's roots."""
+    return f"{len(ctx.roots())} roots"
+
+
+@server.tool(read_only=True)
 def picture() -> Image:
     """Large binary content."""
     return Image(b"\x89PNG\r\n\x1a\n" + json.dumps(state()).encode() * 1000)

@@ -119,7 +119,9 @@ async def _run(
             timeout=options.timeout or 60,
             on_elicit=sender.on_elicit,
             on_sample=sender.on_sample,
-            extensions=apps.SUPPORT,  # As the inspector does, since a result may depend on it.
+            # The inspector declares these two, and a server's tools or results may depend on them.
+            roots=[],
+            extensions=apps.SUPPORT,
         ) as client:
             send = functools.partial(sender.send, client)
             for name in names:

@@ -27,7 +27,7 @@ def resolve(target: Target, name: str | None = None) -> Resolved:
         return Remote(text)
     if scripts.names_module(text) and not os.path.exists(text):
         scripts.Script.find(text)  # So that a wrong name fails here, and not in a subprocess.
-        return Command(_ferrule_run(os.path.abspath(text)))
+        return Command(ferrule_run(os.path.abspath(text)))
     path = Path(scripts.split_file(text)[0])
     if not os.path.exists(path):
         is_like_address = ":" in text and " " not in text
@@ -53,10 +53,11 @@ def _argv(path: Path, text: str) -> list[str]:
     if suffix == ".py" and path.name == Path(text).name and runs_itself(path):
         return [sys.executable, text]
     if suffix in (".py", ".toml") or path.is_dir():
-        return _ferrule_run(text)
+        return ferrule_run(text)
     return [text]
 
 
-def _ferrule_run(target: str) -> list[str]:
+def ferrule_run(target: str) -> list[str]:
+    """The command that serves a script, a module or a configuration over stdio."""
     options = ["--transport", "stdio", "--workers", "1"]
     return [sys.executable, "-m", "ferrule", "run", target, *options]

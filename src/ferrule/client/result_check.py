@@ -39,7 +39,7 @@ class ResultCheck:
         schema = self._schemas[name]
         if schema is None:
             return None
-        return misfit(result, lambda: self._validator(name, schema))
+        return mismatch(result, lambda: self._validator(name, schema))
 
     def _validator(self, name: str, schema: Json) -> Validator:
         if name not in self._validators:
@@ -52,7 +52,7 @@ def result_validator(schema: Json) -> Validator:
     return by_schema(schema, checks_formats=True)
 
 
-def misfit(result: Json, make_validator: Callable[[], Validator]) -> str | None:
+def mismatch(result: Json, make_validator: Callable[[], Validator]) -> str | None:
     """Why a successful result does not fit an output schema. None if it does."""
     if "structuredContent" not in result:
         return "It has no structured content."

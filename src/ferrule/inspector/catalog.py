@@ -11,7 +11,7 @@ from ferrule.doctor import tools
 KINDS = ("tool", "resource", "template", "prompt")
 
 # The field that a request names an item by.
-_ADDRESSES = {"tool": "name", "resource": "uri", "template": "uriTemplate", "prompt": "name"}
+ADDRESS_FIELDS = {"tool": "name", "resource": "uri", "template": "uriTemplate", "prompt": "name"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class Catalog:
 def _entries(kind: str, items: Sequence[Item]) -> Iterator[Entry]:
     seen: Counter[str] = Counter()
     for item in items:
-        address = str(item.get(_ADDRESSES[kind], ""))
+        address = str(item.get(ADDRESS_FIELDS[kind], ""))
         seen[address] += 1  # A faulty server lists a name twice.
         name = str(item.get("name") or address or "?")
         tokens = tools.tokens(tools.shown_to_model(item)) if kind == "tool" else 0

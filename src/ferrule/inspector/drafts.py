@@ -8,6 +8,7 @@ from typing import Any
 from nicegui import Event
 
 from ferrule.inspector import uri_templates
+from ferrule.inspector.catalog import ADDRESS_FIELDS
 from ferrule.inspector.forms.form import Form
 from ferrule.wire.messages import Json
 from ferrule.wire.schemas import listed
@@ -19,7 +20,6 @@ METHODS = {
     "resource": "resources/read",
     "template": "resources/read",
 }
-_KEYS = {"tool": "name", "prompt": "name", "resource": "uri", "template": "uriTemplate"}
 
 
 @dataclass(eq=False)
@@ -76,7 +76,7 @@ class Drafts:
 
 def name_of(kind: str, item: Json) -> str:
     """What a request calls the item."""
-    return str(item.get(_KEYS[kind]))
+    return str(item.get(ADDRESS_FIELDS[kind]))
 
 
 def schema_of(kind: str, item: Json) -> Any:
@@ -119,7 +119,7 @@ def value_in(kind: str, item: Json, params: Json) -> Any:
         with contextlib.suppress(ValueError):  # We can expand more templates than we can match.
             return Template(name).match(str(params.get("uri")))
         return None
-    if params.get(_KEYS[kind]) != name:
+    if params.get(ADDRESS_FIELDS[kind]) != name:
         return None
     arguments = params.get("arguments")
     return {} if arguments is None else arguments

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ferrule.inspector.texts import shortened
 from ferrule.wire.messages import Json
 
 # A longer list or object is shown as ranges, and so are more ranges than this.
@@ -66,7 +67,7 @@ class Node:
             return [Node(f"{self.id}.0", None, content, is_text=True)]
         pairs = content.items() if isinstance(content, dict) else zip(span, content, strict=True)
         return [
-            Node(f"{self.id}.{place}", _cut(str(name), _LINE_CHARACTERS), item)
+            Node(f"{self.id}.{place}", shortened(str(name), _LINE_CHARACTERS), item)
             for place, (name, item) in enumerate(pairs)
         ]
 
@@ -151,7 +152,7 @@ def preview(value: Any, length: int = 120) -> str:
     for piece in _pieces(value, length):
         text += piece
         if len(text) > length + 2:
-            return _cut(text, length)
+            return shortened(text, length)
     return text
 
 
@@ -173,7 +174,3 @@ def _pieces(value: Any, length: int) -> Iterator[str]:
     else:
         short = value[: length + 1] if isinstance(value, str) else value
         yield json.dumps(short, ensure_ascii=False, default=str)
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else text[:length] + "…"

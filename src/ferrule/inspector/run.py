@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ferrule.inspector.texts import shortened
 from ferrule.replay.answers import SavedAnswers
 from ferrule.wire import messages
 from ferrule.wire.messages import Json
@@ -39,9 +40,8 @@ class Log:
         """The log for a `notifications/message` of any shape."""
         data = params.get("data")
         text = data if isinstance(data, str) else messages.encode(data).decode()
-        if len(text) > _LONGEST_LOG:
-            text = text[:_LONGEST_LOG] + "…"
-        return cls(str(params.get("level"))[:20], str(params.get("logger") or "")[:100], text)
+        level, logger = str(params.get("level")), str(params.get("logger") or "")
+        return cls(level[:20], logger[:100], shortened(text, _LONGEST_LOG))
 
 
 class Logs:

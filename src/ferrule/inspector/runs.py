@@ -24,8 +24,6 @@ from ferrule.wire import messages
 from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError
 from ferrule.wire.messages import Json
 
-__all__ = ["Run", "Runs"]
-
 log = logging.getLogger("ferrule.inspector")
 
 _MOST_QUESTIONS = 20

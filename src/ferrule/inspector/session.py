@@ -32,6 +32,7 @@ from ferrule.replay.secrets import of_connection
 from ferrule.replay.suite import Suite
 from ferrule.wire import apps, revisions
 from ferrule.wire.errors import ProtocolError
+from ferrule.wire.messages import Json
 
 log = logging.getLogger("ferrule.inspector")
 
@@ -48,7 +49,7 @@ _MOST_EXITS = 3
 _EXIT_SECONDS = 30
 # Lists are fetched at most this often, however many changes a server announces.
 _LIST_SECONDS = 0.3
-_PASSING_FAULTS = ("unreachable", "crash", "proxy", "silence", "session", "error")
+_TEMPORARY_FAULTS = ("unreachable", "crash", "proxy", "silence", "session", "error")
 
 
 class Session:
@@ -112,6 +113,10 @@ class Session:
         self._clients: set[Client] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
+    def find_tool(self, name: object) -> Json:
+        """The listing of a tool. It is empty if the server does not list that name."""
+        return next((tool for tool in self.tools if tool.get("name") == name), {})
+
     def start(self) -> None:
         """Begin to connect."""
         self._in_background(self._run())
@@ -153,7 +158,7 @@ class Session:
             was_connected, self.client = self.client is not None, None
             self._failures += 1
             if isinstance(self.target, Remote):
-                self.will_retry = failure.code in _PASSING_FAULTS
+                self.will_retry = failure.code in _TEMPORARY_FAULTS
             else:
                 exits.append(time.monotonic())
                 is_looping = len(exits) == _MOST_EXITS and exits[-1] - exits[0] < _EXIT_SECONDS

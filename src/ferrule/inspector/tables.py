@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from ferrule.inspector.outline import preview
+from ferrule.inspector.texts import shortened
 from ferrule.wire.messages import Json
 
 MOST_COLUMNS = 40
@@ -125,7 +126,7 @@ def _shown(value: Any) -> list[str]:
     if value is _ABSENT:
         return ["", "absent"]
     if isinstance(value, str):
-        text = value if len(value) <= _CELL_CHARACTERS else value[:_CELL_CHARACTERS] + "…"
+        text = shortened(value, _CELL_CHARACTERS)
         return [text, "digits" if _NUMBER.fullmatch(value) else "string"]
     kind = "number" if type(value) in (int, float) else "null" if value is None else "json"
     return [preview(value, _CELL_CHARACTERS), kind]

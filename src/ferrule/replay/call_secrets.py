@@ -11,7 +11,8 @@ from typing import Any
 
 from ferrule.core import redaction
 from ferrule.pins.secrets import names_a_secret
-from ferrule.replay.secrets import hide
+from ferrule.replay.rules import Place
+from ferrule.replay.secrets import hide, is_named_secret, replace_secrets
 
 _USER_INFO = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
 _HEADER_OPTIONS = ("-H", "--header")
@@ -106,21 +107,14 @@ class CallSecrets:
     def _unless_secret(self, text: str, label: str = "ARGUMENT") -> Text:
         return [text if hide(text, self._known) == text else self.variable(label, text)]
 
-    def arguments(self, value: Any, name: str = "") -> Any:
-        """A JSON value with a placeholder for each secret. An empty value or a flag is none."""
-        is_empty = value is None or isinstance(value, bool) or value == ""
-        if redaction.is_secret_name(name) and not is_empty:
-            return self._placeholder(name)
-        if isinstance(value, dict):
-            return {key: self.arguments(item, key) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.arguments(item) for item in value]
-        return self._text(value) if isinstance(value, str) else value
+    def arguments(self, value: Any) -> Any:
+        """A JSON value with a placeholder for each secret."""
+        return replace_secrets(value, self._known, self._stand_in)
 
-    def _text(self, text: str) -> str:
-        shown: str = hide(text, self._known)
-        if shown == text:
-            return text
+    def _stand_in(self, secret: Any, place: Place) -> str:
+        if is_named_secret(secret, place):
+            return self._placeholder(str(place[-1]))
+        shown: str = hide(secret, self._known)
         return shown.replace(redaction.HIDDEN, self._placeholder("secret"))
 
     def _placeholder(self, name: str) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from anyascii import anyascii
@@ -13,6 +13,7 @@ from ferrule.client import targets
 from ferrule.core import redaction
 from ferrule.core.errors import SetupError
 from ferrule.pins import secrets as setting_secrets
+from ferrule.replay.rules import Place
 
 VARIABLE = "$env"
 
@@ -49,20 +50,42 @@ def hide(value: Any, known: Collection[str]) -> Any:
 
 
 def hide_in_texts(value: Any, known: Collection[str]) -> Any:
-    """A copy of a JSON value in which each text is as `hide_in_text` gives it."""
+    """A copy of a text or other JSON value, without the known secrets and those in its URLs."""
     lines = {line for secret in known for line in secret.splitlines()}
     longest_first = sorted(lines, key=lambda line: (-len(line), line))
     return _hide_in_texts(value, longest_first)
 
 
-def hide_in_text(text: str, known: Collection[str]) -> str:
-    """The text without the known secrets, and without the passwords and keys in its URLs."""
-    for secret in known:
-        if len(secret) >= _SHORTEST:
-            text = text.replace(secret, redaction.HIDDEN)
-    if "://" in text:
-        text = _URL_PARAMETER.sub(_hide_parameter, _URL_USER.sub(redaction.HIDDEN, text))
-    return text
+def replace_secrets(
+    value: Any, known: Collection[str], replace: Callable[[Any, Place], Any], place: Place = ()
+) -> Any:
+    """A copy of what was sent. `replace` gets each secret and its place, and gives its stand-in.
+
+    A secret is a value under a secret's name, unless it is empty or a flag. It is also a whole
+    text in which `hide` finds one.
+    """
+    if is_named_secret(value, place):
+        return replace(value, place)
+    if isinstance(value, dict):
+        return {
+            key: replace_secrets(item, known, replace, (*place, key)) for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [
+            replace_secrets(item, known, replace, (*place, index))
+            for index, item in enumerate(value)
+        ]
+    if isinstance(value, str) and hide(value, known) != value:
+        return replace(value, place)
+    return value
+
+
+def is_named_secret(value: Any, place: Place) -> bool:
+    """Whether a value is a secret because of the key that it is under."""
+    key = place[-1] if place else None
+    if not isinstance(key, str) or not redaction.is_secret_name(key):
+        return False
+    return not isinstance(value, bool) and value not in (None, "", [], {})
 
 
 def to_variables(value: Any, name: str, known: Collection[str], found: dict[str, str]) -> Any:
@@ -70,20 +93,11 @@ def to_variables(value: Any, name: str, known: Collection[str], found: dict[str,
 
     A variable is named after `name` and the keys that lead to the secret.
     """
-    if isinstance(value, list):
-        return [
-            to_variables(item, f"{name}_{index}", known, found) for index, item in enumerate(value)
-        ]
-    if isinstance(value, dict):
-        return {
-            key: variable(item, f"{name}_{key}", found)
-            if redaction.is_secret_name(key) and _could_be_secret(item)
-            else to_variables(item, f"{name}_{key}", known, found)
-            for key, item in value.items()
-        }
-    if isinstance(value, str) and hide(value, known) != value:
-        return variable(value, name, found)
-    return value
+
+    def to_variable(secret: Any, place: Place) -> dict[str, Any]:
+        return variable(secret, "_".join([name, *map(str, place)]), found)
+
+    return replace_secrets(value, known, to_variable)
 
 
 def variable(value: Any, name: str, found: dict[str, str]) -> dict[str, Any]:
@@ -115,13 +129,15 @@ def from_variables(value: Any, remembered: dict[str, str], used: set[str]) -> An
         return {key: from_variables(item, remembered, used) for key, item in value.items()}
     text = remembered.get(name) or os.environ.get(name)
     if not text:
-        like = f" Its value is like {value['like']}" if "like" in value else ""
+        like = f" Its value has the form {value['like']}" if "like" in value else ""
         fix = f"Set the environment variable {name}.{like}"
         raise SetupError(f"needs a secret that the file does not hold. {fix}")
     try:
         secret = json.loads(text) if value.get("json") else text
     except (ValueError, RecursionError):
-        raise SetupError(f"needs JSON in the environment variable {name}.") from None
+        raise SetupError(
+            f"needs JSON, but the environment variable {name} holds other text."
+        ) from None
     used.update([text, *_texts(secret)])
     return secret
 
@@ -133,10 +149,6 @@ def variables_in(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from variables_in(item)
-
-
-def _could_be_secret(value: Any) -> bool:
-    return not isinstance(value, bool) and value not in (None, "", [], {})
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -152,11 +164,20 @@ def _hide_in_texts(value: Any, known: Collection[str]) -> Any:
         # A password such as "content" must not rename the protocol's own keys.
         unusual = [secret for secret in known if not redaction.may_be_a_word(secret)]
         return {
-            hide_in_text(key, unusual): _hide_in_texts(item, known) for key, item in value.items()
+            _hide_in_text(key, unusual): _hide_in_texts(item, known) for key, item in value.items()
         }
     if isinstance(value, list):
         return [_hide_in_texts(item, known) for item in value]
-    return hide_in_text(value, known) if isinstance(value, str) else value
+    return _hide_in_text(value, known) if isinstance(value, str) else value
+
+
+def _hide_in_text(text: str, known: Collection[str]) -> str:
+    for secret in known:
+        if len(secret) >= _SHORTEST:
+            text = text.replace(secret, redaction.HIDDEN)
+    if "://" in text:
+        text = _URL_PARAMETER.sub(_hide_parameter, _URL_USER.sub(redaction.HIDDEN, text))
+    return text
 
 
 def _hide_parameter(found: re.Match[str]) -> str:

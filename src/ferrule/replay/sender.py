@@ -3,9 +3,9 @@
 from typing import Any
 
 from ferrule.client.client import Client
+from ferrule.client.task_follower import TaskFollower, allowed_params
 from ferrule.replay.answers import SavedAnswers
 from ferrule.replay.suite import Request
-from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
 
@@ -28,7 +28,7 @@ class Sender:
         """The reply, as `{"result": ...}` or `{"error": ...}`."""
         self._answers = SavedAnswers(request.answers)
         try:
-            reply = {"result": dict(await _result(client, request))}
+            reply = {"result": await _result(client, request)}
         except ProtocolError as error:
             reply = {"error": {"code": error.code, "message": error.message, "data": error.data}}
         self._answers.check()
@@ -36,15 +36,7 @@ class Sender:
 
 
 async def _result(client: Client, request: Request) -> Json:
-    params = request.params
-    if "task" in params and client.revision in revisions.LEGACY:
-        started = await client.request(request.method, params)
-        match started:
-            case {"task": {"taskId": str(task_id)}}:
-                return await client.request("tasks/result", {"taskId": task_id})
-        return started
-    if request.method == "tools/call":
-        return await client.call_tool(params["name"], params["arguments"], check=False)
-    if request.method == "prompts/get":
-        return await client.get_prompt(params["name"], params["arguments"])
-    return await client.request(request.method, params)  # `read_resource` may use its cache.
+    """The request goes as it was saved, as the inspector sends it. Nothing comes from a cache."""
+    params = allowed_params(client, request.params)
+    first = await client.request(request.method, params)
+    return await TaskFollower(client).final_result(request.method, params, first)

@@ -167,7 +167,7 @@ class Suite:
             reply = await send(request)
             actual = await asyncio.to_thread(self._snapshot, reply, used)
         except (TransportError, SetupError) as error:
-            reason = secrets.hide_in_text(str(error), self._known | used)
+            reason = secrets.hide_in_texts(str(error), self._known | used)
             return Verdict(name, call, "error", reason=reason)
         return await asyncio.to_thread(judge, document, name, actual, also)
 

@@ -76,9 +76,9 @@ def default_file(text: str, server: str | None, found: targets.Resolved) -> Path
 
 
 def _url(url: str, known: Collection[str]) -> Word:
-    if "@" not in urlsplit(url).netloc and secrets.hide_in_text(url, known) == url:
+    if "@" not in urlsplit(url).netloc and secrets.hide_in_texts(url, known) == url:
         return url
-    like = secrets.hide_in_text(redaction.url(url), known)
+    like = secrets.hide_in_texts(redaction.url(url), known)
     return secrets.variable(url, "url", {}) | {"like": like}
 
 

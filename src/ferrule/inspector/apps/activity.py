@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from ferrule.inspector.texts import shortened
 from ferrule.wire import messages
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json, Malformed, Message, Notification, Request
@@ -26,7 +27,7 @@ class Activity:
 
     def record(self, arrow: str, message: Message) -> None:
         """Add a message's line."""
-        line = _cut(f"{arrow} {_described(message)}", _LONGEST_LINE)
+        line = shortened(f"{arrow} {_described(message)}", _LONGEST_LINE)
         self.lines.append(" ".join(line.splitlines()))
         self.count += 1
 
@@ -38,7 +39,7 @@ class Activity:
         parts = [_text_of(block) for block in blocks]
         if "structuredContent" in params:
             parts.append(_json(params["structuredContent"]))
-        self.notes[kind] = _cut("\n".join(parts), LONGEST_NOTE)
+        self.notes[kind] = shortened("\n".join(parts), LONGEST_NOTE)
 
 
 def _described(message: Message) -> str:
@@ -61,7 +62,3 @@ def _text_of(block: object) -> str:
 
 def _json(value: object) -> str:
     return messages.encode(value)[: 4 * LONGEST_NOTE].decode(errors="ignore")
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else text[:length] + "…"

@@ -31,7 +31,7 @@ MOST_HANDSHAKES = 20  # The whole result is sent after each.
 _TEARDOWN_SECONDS = 3
 _TEARDOWN_ID = "teardown"
 _NESTING = Limits().nesting
-_GREETING = {
+_INITIALIZE_RESULT = {
     "protocolVersion": "2026-01-26",
     "hostInfo": {"name": "ferrule", "version": VERSION},
     "hostCapabilities": {
@@ -162,7 +162,7 @@ class AppHost:
         self.state = "initialized"
         self._drop_replies()
         self._context_told = dict(self._context)
-        return _GREETING | {"hostContext": self._context}
+        return _INITIALIZE_RESULT | {"hostContext": self._context}
 
     def _on_notification(self, method: str, params: Json) -> None:
         match method:

@@ -34,7 +34,7 @@ class Page:
             raise NotAPage(f"Its mimeType is {brief(given)}, and must be {apps.MIME_TYPE!r}.")
         return cls(_html(content), apps.settings_of(content) or apps.settings_of(listing or {}))
 
-    def wishes(self) -> list[str]:
+    def requested_access(self) -> list[str]:
         """The origins and the permissions that it asks for."""
         csp, permissions = self.settings.get("csp"), self.settings.get("permissions")
         lists = csp.values() if isinstance(csp, dict) else []

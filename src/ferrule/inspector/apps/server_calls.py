@@ -1,6 +1,6 @@
 """An App's requests to the server. Each is a run, so it goes on if the App is closed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from ferrule.inspector.run import Run
 from ferrule.inspector.runs import Runs
@@ -13,11 +13,11 @@ MOST_RUNNING = 16
 
 
 class ServerCalls:
-    """The requests of one App. `tools` returns the server's latest list."""
+    """The requests of one App. `find_tool` returns a tool's latest listing, or an empty one."""
 
-    def __init__(self, runs: Runs, tools: Callable[[], Sequence[Json]]) -> None:
+    def __init__(self, runs: Runs, find_tool: Callable[[str], Json]) -> None:
         self._runs = runs
-        self._tools = tools
+        self._find_tool = find_tool
         self._started: list[tuple[Id, Run]] = []
 
     def start(self, request: Request) -> Run:
@@ -46,8 +46,7 @@ class ServerCalls:
             return {"cursor": given["cursor"]} if "cursor" in given else {}
         name = messages.field(given, "name", str)
         # A name that is not listed is the server's to judge. A gateway may add a prefix to it.
-        listed = [tool for tool in self._tools() if tool.get("name") == name]
-        if not all(apps.is_visible(tool, "app") for tool in listed):
+        if not apps.is_visible(self._find_tool(name), "app"):
             problem = f'An App may not call {brief(name)}, because its visibility lacks "app".'
             raise ProtocolError(INVALID_PARAMS, problem)
         return {"name": name, "arguments": messages.field(given, "arguments", dict, {})}

@@ -1,11 +1,11 @@
 """What every kind of snippet is made from."""
 
 import shlex
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ferrule.client.auth.options import Auth, OAuth
+from ferrule.client.resolver import ferrule_run
 from ferrule.client.targets import Command, Remote
 from ferrule.replay.call_secrets import CallSecrets, Text, Variable
 from ferrule.replay.secrets import of_connection
@@ -110,6 +110,4 @@ def logs_in(endpoint: Endpoint) -> bool:
 
 def _script(argv: Sequence[str]) -> str | None:
     """The file that the user named, if this is the command that a client makes for one."""
-    start = [sys.executable, "-m", "ferrule", "run"]
-    end = ["--transport", "stdio", "--workers", "1"]
-    return argv[4] if list(argv[:4]) == start and list(argv[5:]) == end else None
+    return next((word for word in argv if list(argv) == ferrule_run(word)), None)

@@ -8,7 +8,7 @@ from ferrule.inspector.timeline import rows
 from ferrule.inspector.timeline.pairing import Pairing
 from ferrule.inspector.timeline.rows import Row
 from ferrule.inspector.timeline.spool import Place, Spool
-from ferrule.replay.secrets import hide_in_text, hide_in_texts
+from ferrule.replay.secrets import hide_in_texts
 from ferrule.wire import messages
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
@@ -92,7 +92,8 @@ class Timeline:
         try:
             record = messages.decode(data, NESTING)
         except ProtocolError:
-            return hide_in_text(data.decode(), self.secrets).encode()
+            text: str = hide_in_texts(data.decode(), self.secrets)
+            return text.encode()
         return messages.encode(hide_in_texts(record, self.secrets)) + b"\n"
 
     def clear(self) -> None:

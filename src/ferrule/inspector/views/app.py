@@ -12,6 +12,7 @@ from ferrule.inspector.apps.server_calls import ServerCalls
 from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
 from ferrule.inspector.session import Session
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.app_frame import AppFrame
 from ferrule.inspector.views.widgets import (
     badge,
@@ -21,7 +22,6 @@ from ferrule.inspector.views.widgets import (
     failed_state,
     follow,
     icon_button,
-    shortened,
     text,
     waiting_state,
     with_props,
@@ -35,7 +35,7 @@ def app_view(session: Session, run: Run) -> None:
     """Show the App of the tool that a run calls. Nothing is shown if it has none."""
     if run.method != "tools/call":
         return
-    tool: Json = next((one for one in session.tools if one.get("name") == run.name), {})
+    tool = session.find_tool(run.name)
     uri = apps.page_of(tool)
     if uri:
         _AppView(session, run, tool, uri)
@@ -116,12 +116,12 @@ class _AppView:
             return
         if self._section.is_deleted:
             return
-        calls = ServerCalls(session.runs, lambda: session.tools)
+        calls = ServerCalls(session.runs, session.find_tool)
         with self._stage.clear():
             self._frame = AppFrame(self._tool, self._run, page, calls, self._changed.emit)
-            if page.wishes():
-                wishes = shortened(", ".join(page.wishes()), 500)
-                note = t("The inspector does not allow what the App asks for: {list}", list=wishes)
+            wanted = shortened(", ".join(page.requested_access()), 500)
+            if wanted:
+                note = t("The inspector does not allow what the App asks for: {list}", list=wanted)
                 text(note, "f-app-warning f-prose", "p")
             self._update()
 

@@ -7,11 +7,13 @@ from typing import Any
 from nicegui import ui
 
 from ferrule.client.errors import TransportError
+from ferrule.client.task_follower import takes_task_requests
 from ferrule.inspector import drafts
 from ferrule.inspector.forms.fields import ABSENT, unreadable_parts
 from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
 from ferrule.inspector.session import Session
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.call_run import run_view
 from ferrule.inspector.views.copy_menu import copy_menu
 from ferrule.inspector.views.forms.form import FormView
@@ -21,11 +23,9 @@ from ferrule.inspector.views.widgets import (
     button,
     empty_state,
     follow,
-    shortened,
     text,
     with_props,
 )
-from ferrule.wire import revisions
 from ferrule.wire.errors import ProtocolError
 from ferrule.wire.messages import Json
 
@@ -150,8 +150,8 @@ class _CallPanel:
 
     def _task_support(self) -> Any:
         """In 2025-11-25 it is the client that asks for a task. Later the server decides."""
-        is_legacy = _at(self._session.info, "revision") in revisions.LEGACY
-        if is_legacy and self._capability("tasks", "requests", "tools", "call") is not None:
+        info = self._session.info
+        if info and takes_task_requests(info["revision"], info["capabilities"]):
             return _at(self._item, "execution", "taskSupport")
         return None
 

@@ -8,9 +8,10 @@ from ferrule.client import targets
 from ferrule.doctor.report import Finding, Report
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views import findings
 from ferrule.inspector.views.status import reconnect_label, target_label
-from ferrule.inspector.views.widgets import box, button, section, shortened, text, waiting_state
+from ferrule.inspector.views.widgets import box, button, section, text, waiting_state
 
 _LONGEST_PROBLEM = 4000
 

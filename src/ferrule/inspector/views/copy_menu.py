@@ -29,10 +29,9 @@ def copy_menu(session: Session, method: str, params: Json | Callable[[], Json | 
         given = params() if callable(params) else params
         if given is None:
             return
-        tools = session.tools if method == "tools/call" else []
-        schemas = (one.get("inputSchema") for one in tools if one.get("name") == given.get("name"))
+        tool = session.find_tool(given.get("name")) if method == "tools/call" else {}
         try:
-            snippet = write(_endpoint(session), method, given, next(schemas, None))
+            snippet = write(_endpoint(session), method, given, tool.get("inputSchema"))
         except Inexpressible:
             ui.notify(t("This call cannot be written in that form. Copy it as Python."))
             return

@@ -4,6 +4,7 @@ from ferrule.doctor.report import Finding, Report
 from ferrule.inspector.catalog import Entry
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.app import app_badges
 from ferrule.inspector.views.call import call_panel
 from ferrule.inspector.views.figures import tokens_text
@@ -15,7 +16,6 @@ from ferrule.inspector.views.widgets import (
     box,
     copy_button,
     disclosure,
-    shortened,
     text,
 )
 

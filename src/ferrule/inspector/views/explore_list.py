@@ -11,7 +11,8 @@ from nicegui.events import GenericEventArguments
 from ferrule.inspector.catalog import KINDS, Entry
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
-from ferrule.inspector.views.widgets import box, empty_state, shortened, text, with_props
+from ferrule.inspector.texts import shortened
+from ferrule.inspector.views.widgets import box, empty_state, text, with_props
 from ferrule.wire.messages import Json
 
 _MOST_ROWS = 5000

@@ -5,12 +5,13 @@ from nicegui import ui
 from ferrule.client.results import Item
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views import findings
 from ferrule.inspector.views.connection import diagnosis_view
 from ferrule.inspector.views.json_tree import json_tree
 from ferrule.inspector.views.logs import LogsView
 from ferrule.inspector.views.roots import roots_editor
-from ferrule.inspector.views.widgets import badge, box, disclosure, follow, section, shortened, text
+from ferrule.inspector.views.widgets import badge, box, disclosure, follow, section, text
 
 _LONGEST_NAME = 200
 _LONGEST_TEXT = 20_000

@@ -6,7 +6,8 @@ from nicegui import ui
 
 from ferrule.doctor.report import STEPS, Finding, Report
 from ferrule.inspector.language import t
-from ferrule.inspector.views.widgets import badge, box, shortened, text
+from ferrule.inspector.texts import shortened
+from ferrule.inspector.views.widgets import badge, box, text
 from ferrule.wire.messages import Json
 
 _MOST_PROBLEMS = 5

@@ -11,6 +11,7 @@ from ferrule.inspector.language import t
 from ferrule.inspector.questions import Question, web_host
 from ferrule.inspector.roots import Roots
 from ferrule.inspector.runs import Runs
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.forms.controls import text_box
 from ferrule.inspector.views.forms.form import FormView
 from ferrule.inspector.views.json_tree import json_tree
@@ -21,7 +22,6 @@ from ferrule.inspector.views.widgets import (
     button,
     disclosure,
     follow,
-    shortened,
     text,
     with_props,
 )

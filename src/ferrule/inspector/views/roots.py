@@ -4,8 +4,9 @@ from nicegui import ui
 
 from ferrule.inspector.language import t
 from ferrule.inspector.roots import Roots
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.forms.controls import text_box
-from ferrule.inspector.views.widgets import box, shortened, text, with_props
+from ferrule.inspector.views.widgets import box, text, with_props
 
 
 def roots_editor(roots: Roots) -> ui.element:

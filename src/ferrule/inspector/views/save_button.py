@@ -6,8 +6,9 @@ from ferrule.core.errors import SetupError
 from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
 from ferrule.inspector.saved import SavedCalls
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.dialogs import dialog
-from ferrule.inspector.views.widgets import box, button, shortened, text, with_props
+from ferrule.inspector.views.widgets import box, button, text, with_props
 
 # An input method uses Enter to choose a word.
 _ON_ENTER = "(event) => { if (!event.isComposing) emit(event.target.value); }"

@@ -76,12 +76,6 @@ def copy(content: str) -> None:
     ui.notify(t("Copied"), timeout=1000)
 
 
-def shortened(value: object, length: int) -> str:
-    """Any value as a text of at most about this length."""
-    content = str(value)
-    return content if len(content) <= length else f"{content[:length]}…"
-
-
 def section(title: str) -> ui.element:
     """A heading, and a container for what belongs under it."""
     with box("f-column", "section") as element:

@@ -10,10 +10,11 @@ from nicegui.elements.mixins.text_element import TextElement
 
 from ferrule.inspector.forms.fields import Field, Input, Member, Path
 from ferrule.inspector.language import t
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.forms import notes
 from ferrule.inspector.views.forms.controls import Options, focus_in, set_text, text_box
 from ferrule.inspector.views.forms.notes import path_name
-from ferrule.inspector.views.widgets import box, button, icon_button, shortened, text, with_props
+from ferrule.inspector.views.widgets import box, button, icon_button, text, with_props
 
 # Given an argument's name and its text so far, returns suggestions.
 Suggest = Callable[[str, str], Awaitable[list[str]]]

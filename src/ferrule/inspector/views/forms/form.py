@@ -82,7 +82,7 @@ class FormView:
 
     def _show_messages(self) -> None:
         value = self._form.value()
-        found = [("error", at, notes.complaint(part)) for at, part in unreadable_parts(value)]
+        found = [("error", at, notes.problem_with(part)) for at, part in unreadable_parts(value)]
         if not found and self._is_checked:
             found = [("warn", at, message) for at, message in problems(value, self._form.schema)]
         self._mark_fields({notes.path_name(path): tone for tone, path, _ in found})

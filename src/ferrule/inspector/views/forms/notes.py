@@ -6,7 +6,7 @@ from ferrule.inspector.forms import json_text
 from ferrule.inspector.forms.fields import Field, Path, Unreadable
 from ferrule.inspector.forms.shapes import Shape
 from ferrule.inspector.language import t
-from ferrule.inspector.views.widgets import shortened
+from ferrule.inspector.texts import shortened
 
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 # These are shown under the names that the schema's author knows them by.
@@ -52,7 +52,7 @@ def path_name(path: Path) -> str:
     return shortened("".join(steps).removeprefix("."), 200)
 
 
-def complaint(part: Unreadable) -> str:
+def problem_with(part: Unreadable) -> str:
     """Why some input gives no value."""
     if part.nearest is not None:
         return t(

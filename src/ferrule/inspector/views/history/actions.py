@@ -10,9 +10,10 @@ from ferrule.inspector import drafts
 from ferrule.inspector.catalog import Entry
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.dialogs import confirm
 from ferrule.inspector.views.history.rows import call_summary
-from ferrule.inspector.views.widgets import shortened, show_tab
+from ferrule.inspector.views.widgets import show_tab
 from ferrule.replay.suite import needs_consent
 from ferrule.wire.messages import Json
 

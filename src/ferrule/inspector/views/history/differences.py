@@ -5,8 +5,9 @@ import math
 from collections.abc import Awaitable, Callable
 
 from ferrule.inspector.language import t
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.result.pager import Pager
-from ferrule.inspector.views.widgets import box, button, shortened, text, with_props
+from ferrule.inspector.views.widgets import box, button, text, with_props
 from ferrule.replay import differences, lines
 from ferrule.replay.differences import Difference
 

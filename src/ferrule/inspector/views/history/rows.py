@@ -9,9 +9,10 @@ from nicegui import ui
 from ferrule.core import redaction
 from ferrule.inspector.run import Run
 from ferrule.inspector.saved import SavedCalls
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.figures import duration_text
 from ferrule.inspector.views.marks import marks
-from ferrule.inspector.views.widgets import shortened, with_props
+from ferrule.inspector.views.widgets import with_props
 from ferrule.replay.file import SavedCall
 from ferrule.wire import messages
 from ferrule.wire.messages import Json

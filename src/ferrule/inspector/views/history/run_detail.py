@@ -9,6 +9,7 @@ from nicegui import ui
 from ferrule.inspector import comparison
 from ferrule.inspector.language import t
 from ferrule.inspector.run import Run
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.call_run import run_view
 from ferrule.inspector.views.copy_menu import copy_menu
 from ferrule.inspector.views.history.actions import Actions
@@ -22,7 +23,6 @@ from ferrule.inspector.views.widgets import (
     failed_state,
     follow,
     section,
-    shortened,
     text,
     waiting_state,
 )

@@ -7,6 +7,7 @@ import msgspec
 
 from ferrule.core.errors import SetupError
 from ferrule.inspector.language import t
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.dialogs import confirm
 from ferrule.inspector.views.history.actions import Actions, report
 from ferrule.inspector.views.history.differences import differences_view
@@ -18,7 +19,6 @@ from ferrule.inspector.views.widgets import (
     button,
     icon_button,
     section,
-    shortened,
     text,
 )
 from ferrule.replay import secrets

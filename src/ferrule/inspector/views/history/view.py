@@ -11,6 +11,7 @@ from nicegui import ui
 from ferrule.inspector.catalog import Entry
 from ferrule.inspector.language import t
 from ferrule.inspector.session import Session
+from ferrule.inspector.texts import shortened
 from ferrule.inspector.views.history.actions import Actions
 from ferrule.inspector.views.history.rows import Rows, run_row, saved_row
 from ferrule.inspector.views.history.run_detail import RunDetail
@@ -21,7 +22,6 @@ from ferrule.inspector.views.widgets import (
     copy_button,
     empty_state,
     follow,
-    shortened,
     show_tab,
     text,
 )

@@ -71,7 +71,8 @@ def _result(session: Session, run: Run, result: Json, view: DownloadOwner) -> No
             return
         with view:
             cost.text = tokens_text(count) if count else ""
-        problem = await asyncio.to_thread(result_facts.schema_problem, run, session.tools)
+        tool = session.find_tool(run.name)
+        problem = await asyncio.to_thread(result_facts.schema_problem, run, tool)
         if problem and not view.is_deleted:
             with notes, box("result-note result-warning").props("role=alert"):
                 text(t("The result does not fit the tool's output schema"), "result-note-title")
