@@ -122,7 +122,7 @@ async def test_a_connection_that_cannot_be_trusted_again_is_replaced(pieces):
 )
 async def test_a_broken_response_is_an_error(pieces):
     async with scripted() as server:
-        with pytest.raises(TransportError, match="broke, or what came was not HTTP") as raised:
+        with pytest.raises(TransportError, match="broke, or the reply was not HTTP") as raised:
             await server.post(*pieces)
         assert raised.value.may_have_run
 

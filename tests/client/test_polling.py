@@ -63,6 +63,6 @@ async def test_a_gateway_follows_it_for_a_listener(waits):
 async def test_a_long_interval_does_not_delay_a_limit():
     with slow_server("working", "working") as fake:
         async with asyncio.timeout(30), Client(fake.url, max_timeout=2) as client:
-            with pytest.raises(TimeoutError, match="cancelled at max_timeout"):
+            with pytest.raises(TimeoutError, match="past max_timeout, so it was cancelled"):
                 await client.call_tool("build")
     assert fake.methods[-2:] == ["tasks/get", "tasks/cancel"]

@@ -146,7 +146,7 @@ def test_an_app_on_the_official_library(inspect_page):
     expect(page.locator(".f-run .result")).to_contain_text("Saved: at the teardown")
 
     run(inspector, "broken", state="failed")
-    expect(page.locator(".f-app")).to_contain_text("Its mimeType is 'text/plain'")
+    expect(page.locator(".f-app")).to_contain_text("not 'text/plain'")
     expect(page.locator(".f-run .result")).to_contain_text("Still a result")
 
 

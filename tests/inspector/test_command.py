@@ -70,7 +70,7 @@ def test_a_signal_ends_even_a_server_that_is_stuck(number):
             process.popen.send_signal(number)
             assert process.wait() == 0
     assert not server.is_running()
-    assert process.log == "Keep this link to yourself. Press Ctrl-C to stop.\n"
+    assert process.log == "Do not share this link. Press Ctrl-C to stop.\n"
 
 
 @pytest.mark.slow

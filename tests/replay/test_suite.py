@@ -89,6 +89,20 @@ def test_a_saved_call_and_a_copied_call_agree_on_what_is_secret():
     }
 
 
+def test_an_empty_file_has_no_calls_yet(tmp_path):
+    suite = Suite(tmp_path / "a.json")
+    suite.path.write_bytes(b"\xef\xbb\xbf\r\n")
+    suite.save("one", call(), REPLY)
+    assert list(suite.read().calls) == ["one"]
+
+
+@pytest.mark.parametrize("text", ['// Orders\n{"version": 1}', '{"version": 1,}'])
+def test_a_comment_or_a_trailing_comma_is_named_as_the_cause(tmp_path, text):
+    (tmp_path / "a.json").write_text(text)
+    with pytest.raises(SetupError, match=r"not valid JSON.*line 1.*no comments and no trailing"):
+        file.read(tmp_path / "a.json")
+
+
 def test_an_edit_by_hand_is_kept_and_a_damaged_file_is_left_alone(tmp_path):
     suite = Suite(tmp_path / "a.json")
     suite.save("one", call(a=1), REPLY)
@@ -98,7 +112,7 @@ def test_an_edit_by_hand_is_kept_and_a_damaged_file_is_left_alone(tmp_path):
     suite.save("two", call(), REPLY)
     assert suite.read().calls["one"].arguments == {"a": 2}
     assert suite.path.stat().st_mode & 0o777 == 0o600
-    with pytest.raises(SetupError, match="has changed"):
+    with pytest.raises(SetupError, match="was edited after it ran"):
         suite.accept([verdict])
     with pytest.raises(SetupError, match="already has a call 'two'"):
         suite.save("two", call(), REPLY)

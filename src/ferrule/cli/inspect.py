@@ -38,12 +38,13 @@ _USUAL_FILES = ("config.toml", "server.py")
     metavar="N",
     help="The port on 127.0.0.1. Default: a free one.",
 )
-@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@click.option("--no-browser", is_flag=True, help="Print the link, but do not open a browser.")
 @click.option(
     "--calls",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="The file of saved calls. Default: NAME.calls.json in this folder, after the target.",
+    help="The file of saved calls. Default: NAME.calls.json in this folder. "
+    "NAME comes from the target.",
 )
 @connection_options
 def inspect_command(
@@ -51,8 +52,8 @@ def inspect_command(
 ) -> None:
     """Explore a server, call it and watch its traffic, in a browser.
 
-    Prints a link, which holds a secret. FILE.jsonl is a trace or an audit log. With no argument,
-    it opens this folder's config.toml or server.py.
+    The command prints a link. Do not share it, because it holds a secret. FILE.jsonl is a trace
+    or an audit log. With no argument, the command opens this folder's config.toml or server.py.
     """
     if not importlib.util.find_spec("nicegui"):
         raise needs_extra("ferrule inspect", "inspect")
@@ -61,7 +62,7 @@ def inspect_command(
 
     def announce(access: "Access") -> None:
         print(access.url, flush=True)
-        terminal.say("Keep this link to yourself. Press Ctrl-C to stop.", err=True, dim=True)
+        terminal.say("Do not share this link. Press Ctrl-C to stop.", err=True, dim=True)
         if not no_browser:
             # Some browsers do not return until they are closed.
             url = access.single_use_url()

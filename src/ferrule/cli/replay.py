@@ -42,12 +42,13 @@ _LONGEST_QUESTION = 300
 @click.command("replay")
 @click.argument("path", type=Path, metavar="FILE")
 @click.argument("names", nargs=-1, metavar="[CALL]...")
-@click.option("--target", metavar="TARGET", help="Use this server, and not the one in the file.")
+@click.option("--target", metavar="TARGET", help="Use this server instead of the one in the file.")
 @click.option(
     "--ignore",
     multiple=True,
     metavar="RULE",
-    help="A field that varies, such as created_at, orders[*].id or 'text~[0-9]+'. May be repeated.",
+    help="Do not compare this field. Examples: created_at, orders[*].id, 'text~[0-9]+'. "
+    "May be repeated.",
 )
 @click.option("--accept", is_flag=True, help="Save the new results as the expected ones.")
 @click.option("--yes", is_flag=True, help="Run tools that are not read-only without asking.")
@@ -65,8 +66,9 @@ def replay_command(
 ) -> None:
     """Run the calls that `ferrule inspect` saved, and print what differs.
 
-    With no CALL, all of them run, in order. The status is 1 if one differs or does not run.
-    FILE can name a command to run, so trust it as you would a script.
+    CALL is the name of a saved call. With no CALL, all of them run, in order. The exit status
+    is 1 if a result differs or a call does not run.
+    FILE can name a command to run. Use only a file that you trust.
     """
     with exit_on_error(as_json):
         document = file.read(path)

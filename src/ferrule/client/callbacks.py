@@ -44,14 +44,14 @@ class RequestHandler:
         """The result for one request from the server."""
         if method == "elicitation/create" and self.on_elicit:
             if params.get("mode", "form") not in ("form", "url"):
-                raise ProtocolError(INVALID_PARAMS, "This client knows the modes form and url.")
+                raise ProtocolError(INVALID_PARAMS, "Elicitation mode must be form or url.")
             try:
                 return _elicited(await awaited(self.on_elicit(Item(params))), params)
             except Declined as refusal:
                 return {"action": refusal.action}
         if method == "sampling/createMessage" and self.on_sample:
             if "tools" in params or "toolChoice" in params:
-                raise ProtocolError(INVALID_PARAMS, "This client does not sample with tools.")
+                raise ProtocolError(INVALID_PARAMS, "Sampling with tools is not supported.")
             return _sampled(await awaited(self.on_sample(Item(params))))
         if method == "roots/list" and self.roots is not None:
             roots = await awaited(self.roots()) if callable(self.roots) else self.roots

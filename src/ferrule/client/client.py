@@ -148,7 +148,7 @@ class Client:
 
     async def __aenter__(self) -> Self:
         if self._opening:
-            raise RuntimeError("This client is already open. Share it, or make another.")
+            raise RuntimeError("This client is already open. Use it, or make a new Client.")
         self._closing = None
         self._invalidate_all()
         # In a task, so that `close` from elsewhere can end a slow start.
@@ -208,7 +208,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         return await self._list("tools/list")
 
@@ -223,7 +223,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         return await self._list("resources/list")
 
@@ -238,7 +238,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         return await self._list("resources/templates/list")
 
@@ -253,7 +253,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         return await self._list("prompts/list")
 
@@ -289,7 +289,7 @@ class Client:
         Raises:
             ToolError: The tool reported a failure, and `check` is true.
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came. Check `may_have_run` before you call again.
+            TransportError: No valid answer came. Check `may_have_run` before you call again.
         """
         values = pydantic_core.to_jsonable_python(dict(arguments or {}))
         if self._result_check:
@@ -332,7 +332,7 @@ class Client:
         Raises:
             ToolError: The tool reported a failure, and `check` is true.
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         async with self._notifications.of_call(on_progress) as notify:
             result = await self._remote_task(task_id, notify).result(timeout)
@@ -350,7 +350,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         return Item(await self._remote_task(task_id, self._options.notify).status())
 
@@ -363,7 +363,7 @@ class Client:
         Raises:
             ToolError: Over a legacy revision, the server's `task_cancel` tool reported a failure.
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         await self._remote_task(task_id, self._options.notify).cancel()
 
@@ -380,7 +380,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         await self._reconnector.connection(timeout)  # A restart drops the cache.
         generation = self._cache.generation
@@ -409,7 +409,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         texts = {
             key: value if isinstance(value, str) else pydantic_core.to_json(value).decode()
@@ -435,7 +435,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         if "{" in target:
             reference = {"type": "ref/resource", "uri": target}
@@ -458,7 +458,7 @@ class Client:
 
         Raises:
             ProtocolError: The server offers no subscriptions, or refused this one.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         connection = await self._reconnector.connection()
         if uri not in self._subscriptions:
@@ -490,7 +490,7 @@ class Client:
 
         Raises:
             ProtocolError: The server answered with a JSON-RPC error.
-            TransportError: No proper answer came.
+            TransportError: No valid answer came.
         """
         async with self._notifications.of_call() as notify:
             result, _ = await rounds.call(self._reconnector, method, params or {}, timeout, notify)

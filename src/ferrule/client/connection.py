@@ -79,7 +79,7 @@ class Connection(abc.ABC):
             if cursor in cursors:
                 raise self.garbled(method, f"repeats the cursor {brief(cursor)}")
             cursors.add(cursor)
-        raise self.garbled(method, f"goes on past {_MOST_PAGES} pages")
+        raise self.garbled(method, f"has over {_MOST_PAGES} pages")
 
     async def whole_list(self, method: str, fetch: Callable[[Json], Awaitable[Json]]) -> list[Json]:
         """The same pages, but also with the tools that a server keeps behind its search."""

@@ -28,7 +28,7 @@ NO_SESSION = re.compile(
 
 
 class TransportError(Exception):
-    """A request got no proper answer. The message names the cause and the likely fix.
+    """A request got no valid answer. The message names the cause and the likely fix.
 
     For example, the server could not be reached, refused the credentials, exited, or sent a
     reply that cannot be read. An error for a timeout is also a `TimeoutError`.

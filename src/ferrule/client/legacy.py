@@ -237,17 +237,17 @@ class LegacyConnection(Connection):
                 if details(error).kind == "closed" or (error.status or 500) < 500:
                     return  # The server offers no such stream, which is allowed.
             await asyncio.sleep(min(events.retry * 2**failures, 30))
-        log.warning("%s keeps refusing its notification stream; giving up", self.label)
+        log.warning("%s keeps refusing its notification stream; changes will be missed", self.label)
 
 
 def no_common_revision(label: str, theirs: list[object], pinned: str | None) -> TransportError:
     """The error for a server that offers no revision that the client may use."""
     if pinned:
-        ours = f"the client is pinned to {pinned}"
-        fix = "Remove the pin."
+        ours = f"the client is set to use only {pinned}"
+        fix = "Leave out --revision or the option revision."
     else:
-        ours = f"Ferrule speaks {', '.join(revisions.REVISIONS)}"
-        fix = "Upgrade whichever side is older."
+        ours = f"Ferrule supports {', '.join(revisions.REVISIONS)}"
+        fix = "Upgrade the older of the two."
     return DetailedTransportError(
         f"No protocol version in common: {label} offers {brief(theirs, 200)}, and {ours}. {fix}",
         kind="version",

@@ -199,7 +199,7 @@ class Link:
                 may_have_run=False,
             )
         if at_ceiling:
-            return Silence(f"{label} was still at {what} after {seconds:g} s. Raise max_timeout.")
+            return Silence(f"{label} did not finish {what} in {seconds:g} s. Raise max_timeout.")
         return Silence(
             f"{label} did not answer {what} within {seconds:g} s. "
             "Check that it is an MCP server and not stuck, or raise the timeout."

@@ -142,7 +142,7 @@ async def _discover(link: Link, timeout: float | None) -> Connection:
     offered = found.get("supportedVersions")
     if not isinstance(offered, list) or not isinstance(found.get("capabilities"), dict):
         # Some old servers answer anything with an empty result.
-        raise ProtocolError(errors.METHOD_NOT_FOUND, "The reply to server/discover is not one.")
+        raise ProtocolError(errors.METHOD_NOT_FOUND, "The reply to server/discover is invalid.")
     if MODERN not in offered:
         raise ProtocolError(errors.UNSUPPORTED_VERSION, "Unsupported.", {"supported": offered})
     connection.discovered = found

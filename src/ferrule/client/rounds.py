@@ -45,4 +45,7 @@ async def _call_over(
             call.answers[key] = await options.ask(one["method"], one.get("params") or {}, call)
         if not call.answers:
             await asyncio.sleep(min(0.05 * 2**rounds, 0.5))  # It only wants time.
-    raise connection.garbled(method, f"has questions after {rounds} rounds (limits.rounds)")
+    raise TransportError(
+        f"{connection.label} still asks for input to {method}, and limits.rounds is {rounds}. "
+        "Raise that limit, or check the server for a loop."
+    )

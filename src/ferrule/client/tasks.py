@@ -116,11 +116,13 @@ class RemoteTask:
                 wait = 0
             elif now - began > options.max_timeout:
                 raise Silence(
-                    f"The task at {label} was cancelled at max_timeout. Raise that, or detach."
+                    f"The task at {label} ran past max_timeout, so it was cancelled. "
+                    "Raise max_timeout, or detach the call."
                 )
             elif timeout and now - changed > timeout:
                 raise Silence(
-                    f"The task at {label} was cancelled after {timeout:g} s without progress."
+                    f"The task at {label} was cancelled after {timeout:g} s without progress. "
+                    "Raise the timeout, or detach the call."
                 )
 
     async def _with_retries(self, ask: Callable[[], Awaitable[Json]]) -> Json:
@@ -137,7 +139,7 @@ class RemoteTask:
                 is_final = details(error).kind in ("closed", "auth") or (error.status or 500) < 500
                 if is_final or time.monotonic() > deadline:
                     raise DetailedTransportError(
-                        f"{error} The task goes on; resume it by its id, {self.id}.",
+                        f"{error} The task may still be running. Resume it by its id, {self.id}.",
                         kind=details(error).kind,
                         status=error.status,
                     ) from None
@@ -148,7 +150,7 @@ class RemoteTask:
         if not isinstance(asked, dict) or not all(map(capabilities.is_question, asked.values())):
             raise self.connection.garbled("tasks/get", "has malformed inputRequests")
         if len(answered) > 10 * options.limits.rounds:
-            raise self.connection.garbled("tasks/get", "asks without end")
+            raise self.connection.garbled("tasks/get", "never stops asking for input")
         answers = {
             key: await options.ask(one["method"], one.get("params") or {}, None)
             for key, one in asked.items()

@@ -159,7 +159,8 @@ class Runs:
 
     async def _ask_user(self, question: Question) -> Any:
         if len(self.questions) >= _MOST_QUESTIONS:
-            raise ProtocolError(INTERNAL_ERROR, f"{_MOST_QUESTIONS} questions are open already.")
+            problem = f"{_MOST_QUESTIONS} requests already wait for the user. Ask again later."
+            raise ProtocolError(INTERNAL_ERROR, problem)
         self.questions.append(question)
         self._announce()
         try:

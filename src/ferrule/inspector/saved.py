@@ -144,7 +144,8 @@ class SavedCalls:
             self._sizes[name] = run.size
             answers.check()
             if run.reply is None:
-                raise TransportError(run.error["message"] if run.error else "It was cancelled.")
+                reason = run.error["message"] if run.error else "The call was cancelled."
+                raise TransportError(reason)
             return run.reply
 
         return await self.suite.run(document, name, send)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
 import socket
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -68,7 +67,8 @@ def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        cause = os.strerror(error.errno or 0)
+        # Without the address, which `create_server` adds. `os.strerror` lacks Windows' codes.
+        cause = str(error.strerror).partition(" (")[0]
         raise SetupError(f"Cannot listen on port {port}: {cause}. Choose another --port.") from None
 
 

@@ -30,7 +30,7 @@ class SavedAnswers:
     def sample(self) -> Json | None:
         """The next answer, as a client's `on_sample` gives it. An empty one is a refusal."""
         if not self._answers or "sample" not in self._answers[0]:
-            self._unanswered = "for a model's reply"
+            self._unanswered = "for sampling"
             return None
         return self._answers.popleft()["sample"] or None
 
@@ -39,7 +39,7 @@ class SavedAnswers:
         if self._unanswered:
             raise TransportError(
                 f"The server asked {self._unanswered}, and no answer is saved. "
-                'Save the call again, or add one to its "answers".'
+                'Save the call again, or add an answer to its "answers".'
             )
 
 

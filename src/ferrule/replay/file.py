@@ -41,7 +41,7 @@ class SavedTarget(_Part):
 
     def __post_init__(self) -> None:
         if [bool(self.url), bool(self.path), bool(self.command)].count(True) != 1:
-            raise ValueError("A target needs one of `url`, `path` and `command`")
+            raise ValueError("A target needs exactly one of `url`, `path` and `command`")
 
 
 class Answer(_Part):
@@ -53,7 +53,7 @@ class Answer(_Part):
 
     def __post_init__(self) -> None:
         if (self.action is None) == (self.sample is None):
-            raise ValueError("An answer needs one of `action` and `sample`")
+            raise ValueError("An answer needs exactly one of `action` and `sample`")
 
 
 class SavedCall(_Part):
@@ -73,7 +73,7 @@ class SavedCall(_Part):
 
     def __post_init__(self) -> None:
         if [self.tool, self.resource, self.prompt].count(None) != 2:
-            raise ValueError("A call needs one of `tool`, `resource` and `prompt`")
+            raise ValueError("A call needs exactly one of `tool`, `resource` and `prompt`")
         if self.result is not None and self.error is not None:
             raise ValueError("A call has a `result` or an `error`, not both")
 
@@ -133,12 +133,19 @@ def read(path: Path, *, may_be_missing: bool = False) -> Document:
             return Document(_VERSION)
         raise SetupError(f"{path} does not exist. Save a call in `ferrule inspect` to make it.")
     if os.path.isfile(path) and path.stat().st_size > _MOST_BYTES:
-        raise SetupError(f"{path} is over 64 MiB. Split it.")
+        raise SetupError(f"{path} is over 64 MiB. Split its calls into several files.")
     text = files.read_text(path)
+    if not text.strip():
+        return Document(_VERSION)
     try:
         return _parse(text, path)
+    except json.JSONDecodeError as error:
+        raise SetupError(
+            f"{path} is not valid JSON: {error}. "
+            "Correct that place. JSON allows no comments and no trailing commas."
+        ) from None
     except (ValueError, RecursionError) as error:
-        raise SetupError(f"{path} is not a file of saved calls: {error}. Correct it.") from None
+        raise SetupError(f"{path} has a mistake: {error}. Edit the file to correct it.") from None
 
 
 @contextlib.contextmanager
@@ -153,9 +160,9 @@ def editing(path: Path) -> Iterator[Document]:
     try:
         _parse(data.decode(), path)
     except (ValueError, RecursionError) as error:
-        raise SetupError(f"{path} could not be read again after this change: {error}.") from None
+        raise SetupError(f"This change would make {path} invalid: {error}.") from None
     if files.stamp(path) != before:
-        raise SetupError(f"Something else has just changed {path}. Try again.")
+        raise SetupError(f"Another program has just changed {path}. Try again.")
     try:
         mode = stat.S_IMODE(path.stat().st_mode) if before else 0o644
         path.parent.mkdir(parents=True, exist_ok=True)

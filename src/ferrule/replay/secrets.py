@@ -136,7 +136,7 @@ def from_variables(value: Any, remembered: dict[str, str], used: set[str]) -> An
         secret = json.loads(text) if value.get("json") else text
     except (ValueError, RecursionError):
         raise SetupError(
-            f"needs JSON, but the environment variable {name} holds other text."
+            f"needs JSON in the environment variable {name}. Check its value."
         ) from None
     used.update([text, *_texts(secret)])
     return secret

@@ -136,7 +136,9 @@ class Suite:
             for verdict in verdicts:
                 call = self.find(document, verdict.name)
                 if not is_same_request(call, verdict.call):
-                    raise SetupError(f"The call {verdict.name!r} has changed. Run it again.")
+                    raise SetupError(
+                        f"The call {verdict.name!r} was edited after it ran. Run it again."
+                    )
                 assert verdict.actual is not None
                 call.expect(verdict.actual)
 

@@ -51,12 +51,14 @@ def restore(saved: SavedTarget, file: Path, server: str | None = None) -> target
         try:
             found = resolver.resolve(os.path.normpath(folder / saved.path), server or saved.server)
         except SetupError as error:
-            raise SetupError(f"The target in {file}: {error} Or use --target.") from None
+            raise SetupError(
+                f"Cannot use the target in {file}. {error} To use another, give --target."
+            ) from None
     if not isinstance(found, targets.Command) or found.cwd:
         return found
     cwd = os.path.normpath(folder / saved.cwd)
     if not os.path.isdir(cwd):
-        raise SetupError(f"The target in {file} runs in {cwd}, which is not a folder. Correct cwd.")
+        raise SetupError(f'The target in {file} runs in {cwd}, which is not a folder. Edit "cwd".')
     return dataclasses.replace(found, cwd=cwd)
 
 

@@ -22,7 +22,10 @@ def listen(port: int, required: bool) -> socket.socket:
     except OSError as error:
         if not required:
             return listen(0, required=True)
-        raise failure(f"Cannot listen for the redirect on port {port}: {error.strerror}.") from None
+        raise failure(
+            f"Cannot listen for the redirect on port {port}: {error.strerror}. "
+            "Stop the program that uses it, or choose another redirect port."
+        ) from None
 
 
 async def redirect_query(

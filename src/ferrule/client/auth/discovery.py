@@ -105,7 +105,7 @@ class Discovery:
         if not _covers(resource, server):
             raise failure(
                 f"The metadata of {server} is for another resource, {brief(resource)}. "
-                "Connect to that address, or have the operator correct it."
+                "Connect to that address, or ask the operator to correct the metadata."
             )
         if not isinstance(issuers, list) or not issuers:
             raise failure(
@@ -118,8 +118,8 @@ class Discovery:
             raise failure(f"{brief(issuer)} publishes no OAuth metadata. Tell its operator.")
         if metadata.get("issuer") != issuer:
             raise failure(
-                f"The metadata of {brief(issuer)} claims to be that of "
-                f"{brief(metadata.get('issuer'))}. The two must be identical; tell the operator."
+                f"The metadata of {brief(issuer)} names another issuer, "
+                f"{brief(metadata.get('issuer'))}. The two must be equal. Tell its operator."
             )
         return AuthorizationServer(resource, issuer, protected, metadata)
 

@@ -134,7 +134,8 @@ class Grants:
             return
         if "registration_endpoint" not in authority.metadata:
             raise failure(
-                f"{brief(authority.issuer)} does not register clients. Ask it for a client id."
+                f"{brief(authority.issuer)} has no dynamic client registration. "
+                "Ask its operator for a client id, and give it as --client-id or client_id."
             )
         methods = authority.lists("token_endpoint_auth_methods_supported") or ["none"]
         usable = [
@@ -157,7 +158,7 @@ class Grants:
             )
             raise failure(
                 f"{shown(endpoint)} did not register the client: {brief(reason, 200)}. "
-                "Give a token, or a client id from the operator."
+                "Ask its operator for a token or a client id."
             )
         names = ("client_id", "client_secret", "token_endpoint_auth_method")
         login.client = {name: str(reply[name]) for name in names if reply.get(name)}

@@ -153,7 +153,7 @@ class Tokens:
         except TokenRefused as refusal:
             if refusal.code in _FINAL_REFUSALS:
                 return False
-            raise discovery.failure(str(refusal)) from None  # Perhaps passing: keep the login.
+            raise discovery.failure(str(refusal)) from None  # It may be temporary.
         return True
 
     async def _obtain(self, login: saved.Login, grants: Grants, scopes: list[str]) -> None:

@@ -84,7 +84,7 @@ class Transport(abc.ABC):
         """The error for a message over the size limit."""
         return TransportError(
             f"{self.label} sent a message of over {self.limits.message_bytes} bytes. "
-            "Ask for less, or raise limits.message_bytes."
+            "Request less data, or raise limits.message_bytes."
         )
 
 

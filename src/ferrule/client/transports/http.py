@@ -323,8 +323,8 @@ class Sse(Channel):
         else:
             self.fail(
                 TransportError(
-                    f"{self.label} wants its messages sent to another origin, which would give the "
-                    "credentials away. Have it name a relative endpoint."
+                    f"{self.label} names an endpoint on another origin, which must not get the "
+                    "credentials. The server must name a relative endpoint."
                 )
             )
 

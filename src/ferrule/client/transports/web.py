@@ -31,15 +31,15 @@ _NOTICE_SECONDS = 0.001
 # aiohttp warns of a larger body unless it can send it in parts.
 _LARGEST_PLAIN_BODY = 1024 * 1024
 _FIXES = {
-    400: "The server rejected the request itself; its own words are the best guide.",
-    401: "It wants credentials: give a valid token, or log in with OAuth.",
-    403: "These credentials, or this Origin or Host, are not allowed there. Ask its operator.",
-    404: "Check the URL's path; MCP servers usually use /mcp or /sse.",
-    405: "This path is not an MCP endpoint; MCP servers usually use /mcp or /sse.",
+    400: "The server found the request invalid. See its message, or its log.",
+    401: "It needs credentials. Give a valid token, or log in with OAuth.",
+    403: "It does not allow these credentials, this Origin or this Host. Ask its operator.",
+    404: "Check the URL's path. MCP servers usually use /mcp or /sse.",
+    405: "This path is not an MCP endpoint. MCP servers usually use /mcp or /sse.",
     406: "It refuses the Accept header, which must list application/json and text/event-stream.",
-    407: "A proxy wants credentials: put them in HTTPS_PROXY, or list this host in NO_PROXY.",
+    407: "A proxy needs credentials. Put them in HTTPS_PROXY, or list this host in NO_PROXY.",
     413: "The request is too large for the server or its proxy. Send less, or raise that limit.",
-    421: "It does not accept this Host name: add it to the server's allowed hosts.",
+    421: "It does not accept this Host name. Add it to the server's allowed hosts.",
     429: "Too many requests. Wait, then try again.",
     502: "A proxy could not reach the server behind it. Check that the server is running.",
     503: "The server is busy, starting or closing. Try again shortly.",
@@ -192,15 +192,15 @@ def failures(url: URL) -> Iterator[None]:
 def _failure(url: URL, error: Exception) -> TransportError:
     if not isinstance(error, aiohttp.ClientConnectorError | CannotConnect):
         return TransportError(
-            f"The connection to {shown(url)} broke, or what came was not HTTP "
+            f"The connection to {shown(url)} broke, or the reply was not HTTP "
             f"({type(error).__name__}). Check the server's log, and whether it needs https://."
         )
     is_distrusted = isinstance(error, aiohttp.ClientConnectorCertificateError)
     cause = error.os_error
     if is_distrusted or isinstance(cause, ssl.SSLCertVerificationError):
-        fix = "Its certificate is not trusted: name your authority's in SSL_CERT_FILE."
+        fix = "Its certificate is not trusted. Set SSL_CERT_FILE to your CA's certificate file."
     elif isinstance(cause, ssl.SSLError):
-        fix = "TLS failed. If the server speaks plain HTTP, use http://."
+        fix = "TLS failed. If the server uses plain HTTP, use http://."
     elif isinstance(error, aiohttp.ClientConnectorDNSError) or isinstance(cause, socket.gaierror):
         fix = "The host name does not resolve. Check its spelling."
     else:

@@ -31,7 +31,7 @@ class Page:
             raise NotAPage("The resource has no contents.")
         given = content.get("mimeType")
         if str(given).lower().replace(" ", "") != apps.MIME_TYPE:
-            raise NotAPage(f"Its mimeType is {brief(given)}, and must be {apps.MIME_TYPE!r}.")
+            raise NotAPage(f"The mimeType must be {apps.MIME_TYPE!r}, not {brief(given)}.")
         return cls(_html(content), apps.settings_of(content) or apps.settings_of(listing or {}))
 
     def requested_access(self) -> list[str]:
@@ -49,4 +49,4 @@ def _html(content: Json) -> str:
     try:
         return base64.b64decode(content["blob"]).decode("utf-8-sig")
     except (KeyError, TypeError, ValueError):
-        raise NotAPage("It needs text, or a blob that is UTF-8 in base64.") from None
+        raise NotAPage("The resource needs text, or a blob that is UTF-8 in base64.") from None

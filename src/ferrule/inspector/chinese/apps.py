@@ -3,7 +3,7 @@
 TEXTS = {
     "MCP App": "MCP App",
     "Sandboxed": "沙箱",
-    "The server wrote this page. It has no network, and cannot read ours.": (
+    "The server wrote this page. It cannot reach the network or the inspector.": (
         "此页面由服务器提供。它无法联网，也读不到调试器的页面。"
     ),
     "Reload the App": "重新加载 App",
@@ -25,7 +25,7 @@ TEXTS = {
         "App 必须发送 ui/notifications/initialized 才能收到结果。"
     ),
     "The App is closed": "App 已关闭",
-    "It opens with this result. The tool does not run again.": (
+    "If you open it, it shows this result. The tool does not run again.": (
         "打开后将显示本次结果，不会再次运行工具。"
     ),
     "Open the App": "打开 App",

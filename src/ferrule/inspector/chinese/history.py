@@ -46,14 +46,14 @@ TEXTS = {
     ),
     "Give the call a name.": "请填写名称。",
     "A saved call has this name. Save again to replace it.": "已有同名调用，再次保存将覆盖它。",
-    "Saved without secrets. Next time, set {names}": (
-        "已保存，不含敏感信息。下次启动前请设置环境变量 {names}"
+    "Saved without secrets. To replay it later, set {names}": (
+        "已保存，不含敏感信息。以后重放前请设置环境变量 {names}"
     ),
     "Saved. It is in the History tab.": "已保存，可在“历史”页查看。",
     "Saved calls": "已保存的调用",
     "Run all": "全部运行",
     "Stop": "停止",
-    "{same} of {count} the same": "{same}/{count} 一致",
+    "{same} of {count} passed": "{same}/{count} 一致",
     "Copy the command": "复制命令",
     "Cannot read the saved calls": "无法读取已保存的调用",
     "Press Save on a result, to keep the call and to use it as a test.": (
@@ -64,7 +64,7 @@ TEXTS = {
     ),
     "Only the first {count} are listed.": "仅列出前 {count} 个。",
     "Not run yet": "尚未运行",
-    "Waiting its turn": "排队中",
+    "Queued": "排队中",
     "Same as saved": "与保存的一致",
     "Differs": "有差异",
     "Differences": "差异",

@@ -42,7 +42,7 @@ TEXTS = {
     "Read resource": "读取资源",
     "Cancel": "取消",
     "The server answered with a JSON-RPC error": "服务器返回了 JSON-RPC 错误",
-    "Transport error: no proper answer came": "传输错误：未收到有效响应",
+    "Transport error: no valid reply came": "传输错误：未收到有效响应",
     "The inspector could not make the request": "调试器无法发出此请求",
     "The server may have acted on the request. Check before you repeat it.": (
         "服务器可能已执行该请求，重试前请先确认。"

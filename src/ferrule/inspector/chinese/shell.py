@@ -75,7 +75,7 @@ TEXTS = {
     "If this takes long, the Traffic tab shows what has come so far.": (
         "如果等待较久，可在“流量”页查看已收到的内容。"
     ),
-    "The server wants a new login.": "服务器要求重新登录。",
+    "The server needs you to log in again.": "服务器要求重新登录。",
     "The connection is lost. What you typed is kept.": "连接已断开，已输入的内容不会丢失。",
     "Show the diagnosis": "查看诊断",
     "Connecting again. What you typed is kept.": "正在重新连接，已输入的内容不会丢失。",
@@ -107,7 +107,7 @@ TEXTS = {
     "The doctor's findings ({count})": "诊断结果（{count}）",
     "Copy the name": "复制名称",
     "Copy the URI": "复制 URI",
-    "{count:,} bytes": "{count:,} 字节",
+    "Bytes: {count:,}": "{count:,} 字节",
     "An estimate for its name, description and input schema.": (
         "根据名称、描述和输入 schema 估算。"
     ),

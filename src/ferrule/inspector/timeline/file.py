@@ -37,8 +37,8 @@ def check_file(path: Path) -> None:
     has_begun = bool(unfinished) and _RECORD_START.startswith(unfinished)
     if sample.strip() and not has_begun and not any(map(_is_record, lines)):
         raise SetupError(
-            f"{path} is not a trace or an audit log. Give the JSON Lines file, in UTF-8, that "
-            "`ferrule trace --out FILE`, `--trace --json` or [audit] wrote."
+            f"{path} is not a trace or an audit log. Give a JSON Lines file in UTF-8. "
+            "It can come from `ferrule trace --out FILE`, `--trace --json` or [audit]."
         )
 
 

@@ -64,7 +64,9 @@ class _AppView:
             with box("f-row f-app-head"):
                 text(t("MCP App"), "f-heading", "h4")
                 text(shortened(uri, 300), "f-mono f-muted f-clip f-grow")
-                hint = t("The server wrote this page. It has no network, and cannot read ours.")
+                hint = t(
+                    "The server wrote this page. It cannot reach the network or the inspector."
+                )
                 badge(t("Sandboxed"), hint=hint)
                 icon_button("refresh", t("Reload the App"), self._load)
                 self._close_button = icon_button("close", t("Close the App"), self._close)
@@ -159,7 +161,7 @@ class _AppView:
             if state in hints:
                 text(hints[state], "f-app-warning f-app-late", "p")
         if state == "closed":
-            advice = t("It opens with this result. The tool does not run again.")
+            advice = t("If you open it, it shows this result. The tool does not run again.")
             with self._stage.clear(), empty_state(t("The App is closed"), advice, "web_asset"):
                 button(t("Open the App"), self._load)
 

@@ -37,7 +37,7 @@ def connection_banner(session: Session, show_diagnosis: Callable[[], None]) -> N
     """One line above the lists of a server that has gone."""
     with box("f-banner").props("role=alert") as banner:
         if session.state == "login":
-            text(t("The server wants a new login."))
+            text(t("The server needs you to log in again."))
             _login_link(session)
         elif session.failure:
             banner.classes("f-banner-failed")

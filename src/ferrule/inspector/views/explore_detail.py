@@ -96,7 +96,7 @@ def _badges(entry: Entry) -> None:
     if entry.text("mimeType"):
         badge(shortened(entry.text("mimeType"), 60))
     if isinstance(entry.item.get("size"), int):
-        badge(t("{count:,} bytes", count=entry.item["size"]))
+        badge(t("Bytes: {count:,}", count=entry.item["size"]))
     if entry.kind == "tool":
         app_badges(entry.item)
         hint = t("An estimate for its name, description and input schema.")

@@ -14,7 +14,7 @@ def marks() -> dict[str, Json]:
         "failed": ("highlight_off", "error", t("Failed")),
         "cancelled": ("block", "muted", t("Cancelled")),
         "saved": ("bookmark_border", "muted", t("Not run yet")),
-        "waiting": ("schedule", "muted", t("Waiting its turn")),
+        "waiting": ("schedule", "muted", t("Queued")),
         "passed": ("check_circle", "ok", t("Same as saved")),
         "differs": ("difference", "error", t("Differs")),
         "error": ("highlight_off", "error", t("Failed")),

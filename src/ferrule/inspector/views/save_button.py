@@ -75,7 +75,10 @@ class _SaveDialog:
             return
         if variables:
             names = shortened(", ".join(variables), 300)
-            ui.notify(t("Saved without secrets. Next time, set {names}", names=names), timeout=8000)
+            ui.notify(
+                t("Saved without secrets. To replay it later, set {names}", names=names),
+                timeout=8000,
+            )
         else:
             ui.notify(t("Saved. It is in the History tab."), timeout=2000)
         self._dialog.close()

@@ -75,7 +75,7 @@ class _History:
         self._stop.set_visibility(bool(saved.waiting))
         self._command.set_visibility(bool(calls))
         counts = collections.Counter(one.status for one in saved.verdicts.values())
-        tally = t("{same} of {count} the same", same=counts["passed"], count=counts.total())
+        tally = t("{same} of {count} passed", same=counts["passed"], count=counts.total())
         self._tally.text = tally if counts and calls else ""
         with self._notes.clear():
             self._draw_notes(len(calls))
@@ -107,7 +107,8 @@ class _History:
             self._notes = box()
             self._saved_rows = Rows(t("Saved calls"), self._select_saved)
             path = str(self._saved.suite.path).removeprefix(os.getcwd() + os.sep)
-            command = shlex.join(["ferrule", "replay", path])
+            # Backslashes would be quoted in a way that Windows' cmd does not read.
+            command = shlex.join(["ferrule", "replay", path.replace(os.sep, "/")])
             with box("f-row history-command") as self._command:
                 text(command, "f-mono f-muted f-clip f-grow").props["title"] = command
                 copy_button(command, t("Copy the command"))

@@ -139,7 +139,7 @@ def _error(error: Json) -> None:
                 text(t("The server answered with a JSON-RPC error"), "result-note-title")
                 badge(str(error["code"])[:40], "error")
             elif "mayHaveRun" in error:
-                text(t("Transport error: no proper answer came"), "result-note-title")
+                text(t("Transport error: no valid reply came"), "result-note-title")
             else:
                 text(t("The inspector could not make the request"), "result-note-title")
             if "httpStatus" in error:

@@ -65,7 +65,7 @@ class TrafficDetail:
                 if fact:
                     text(fact, "f-muted traffic-fact")
             if row.left_out:
-                more = t("{count} more notifications are only in the table", count=row.left_out)
+                more = t("More notifications, shown only in the table: {count}", count=row.left_out)
                 text(more, "f-muted f-clip")
             if records and "connection" in records[0]:
                 box("f-grow")

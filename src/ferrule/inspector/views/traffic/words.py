@@ -12,7 +12,7 @@ def kind_names() -> dict[str, str]:
         "notification": t("Notification"),
         "http": t("Other HTTP"),
         "stderr": t("stderr"),
-        "junk": t("Stray line"),
+        "junk": t("Not a message"),
         "exit": t("Server exit"),
     }
 
