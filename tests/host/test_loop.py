@@ -217,7 +217,7 @@ async def test_names_and_schemas_are_made_acceptable():
         (refuses(500, "Oops"), "HTTP 500, saying 'Oops'"),
         ((404, HTML, b"<html>Not Found"), "Check --base-url"),
         ((200, HTML, b"<html>Welcome"), "Check --base-url"),
-        ([chunk({"content": "Hal"})], "broke off"),
+        ([chunk({"content": "Hal"})], "stopped in the middle"),
         ([chunk({"content": "Hal"}), {"error": {"message": "Overloaded"}}], "Overloaded"),
         ([{"choices": [7]}], "not a chat API"),
     ],

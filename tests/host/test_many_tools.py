@@ -48,3 +48,13 @@ def test_eval_judges_the_reply_that_follows_a_search(tmp_path):
     assert json.loads(done.stdout)["passed"] == 1, done
     assert "server_add" in offered(model.asked[1])
     assert max(len(offered(request)) for request in model.asked) <= 3
+
+
+def test_eval_goes_on_after_a_malformed_search(tmp_path):
+    (file := tmp_path / "cases.toml").write_text("[[cases]]\nprompt = '5+3?'\ntool = 'add'")
+    searches = calls(("search-tools", '{"query": ')), calls(("search-tools", {"query": "add"}))
+    with Model(*searches, calls(("server_add", {"a": 5, "b": 3}))) as model:
+        options = "--servers", SERVERS / "sample.py", "--base-url", model.url, "--max-tools", "3"
+        done = run(*FERRULE, "eval", file, *options)
+    assert done.stdout.endswith("1 of 1 passed\n"), done
+    assert model.asked[1]["messages"][-2]["tool_calls"][0]["function"]["arguments"] == "{}"

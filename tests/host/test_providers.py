@@ -153,8 +153,11 @@ GEMINI = b'[{"error": {"message": "At most 512 function declarations can be spec
     ("reply", "words"),
     [
         ([*CALL[:1], chunk({}, "insufficient_system_resource")], "insufficient_system_resource"),
-        ([chunk({"content": "Hal"}, "error")], "gave up its reply"),
-        ([chunk({}, "function_call_filter: MALFORMED_FUNCTION_CALL")], "gave up its reply"),
+        ([chunk({"content": "Hal"}, "error")], "could not finish its reply"),
+        (
+            [chunk({}, "function_call_filter: MALFORMED_FUNCTION_CALL")],
+            "could not finish its reply",
+        ),
         ([chunk({"content": "Hal"}, "sensitive")], "content filter"),
         ([chunk({"content": "Hal"}, "model_length")], "--max-context"),
         (refuses(400, "Invalid 'tools': array too long. Expected 128."), "takes fewer tools"),

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import msgspec
 
 from ferrule.core.errors import SetupError, ToolError, suggest
-from ferrule.host.reply import Reply
-from ferrule.host.tool_loop import ToolLoop, parse_arguments
+from ferrule.host.reply import Reply, parse_arguments
+from ferrule.host.tool_loop import ToolLoop
 from ferrule.host.tool_menu import query_of
 from ferrule.wire.messages import Json
 from ferrule.wire.schemas import schema_defaults
@@ -39,7 +39,9 @@ def expected_name(tool_loop: ToolLoop, case: Case) -> str | None:
     name = tool_loop.servers.find(case.tool)
     if not name:
         hint = suggest(case.tool, tools) or f" The tools are: {', '.join(tools) or 'none'}."
-        raise SetupError(f"A case expects {case.tool!r}, which names no single tool.{hint}")
+        raise SetupError(
+            f"A case expects {case.tool!r}, but no tool has that name, or several do.{hint}"
+        )
     known = _schema(tool_loop, name).get("properties") or case.arguments
     for unknown in case.arguments.keys() - known.keys():
         raise SetupError(f"{name} has no argument {unknown!r}.{suggest(unknown, known)}")

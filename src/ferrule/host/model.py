@@ -79,7 +79,9 @@ class Model:
                 "as in http://127.0.0.1:11434/v1."
             ) from None
         if not (self._key.isascii() and self._key.isprintable()):
-            raise SetupError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
+            raise SetupError(
+                "OPENAI_API_KEY has an invisible or non-ASCII character. Copy it again."
+            )
         # Otherwise OPENAI_CUSTOM_HEADERS could put another key in its place.
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else None
         self._client = openai.AsyncOpenAI(
@@ -154,9 +156,11 @@ class Model:
         if not reply.size:
             raise ModelError(f"{self._where} sent no stream of chat completions. {_CHECK_URL}")
         if not reply.finish:
-            raise ModelError(f"{self._where} broke off in the middle of its reply. Try again.")
+            raise ModelError(f"{self._where} stopped in the middle of its reply. Try again.")
         if reply.finish in _FAILED:
-            raise ModelError(f"{self._where} gave up its reply ({reply.finish}). Try again.")
+            raise ModelError(
+                f"{self._where} could not finish its reply ({reply.finish}). Try again."
+            )
         for call in reply.calls:
             call["id"] = call["id"] or f"call_{secrets.token_hex(8)}"
         return reply
@@ -174,7 +178,9 @@ class Model:
                         if text:
                             yield text
                     if reply.size > _MOST_CHARACTERS or len(reply.calls) > _MOST_CALLS:
-                        raise ModelError(f"{self._where} does not stop. Try another model.")
+                        raise ModelError(
+                            f"{self._where} sent a reply that does not end. Try another model."
+                        )
 
     @contextlib.contextmanager
     def _as_model_error(self) -> Iterator[None]:
@@ -189,11 +195,11 @@ class Model:
         if isinstance(error, openai.APITimeoutError):
             problem = "did not answer in time"
         elif isinstance(error, openai.APIConnectionError):
-            problem = "cannot be reached, or hung up"
+            problem = "cannot be reached, or closed the connection"
         elif isinstance(error, openai.APIError):
             return self._api_error(error)
         else:
-            problem = f"broke off, or is not a chat API ({type(error).__name__})"
+            problem = f"sent an incomplete reply, or is not a chat API ({type(error).__name__})"
         return ModelError(self._without_key(f"{self._where} {problem}. {_CHECK_URL}"))
 
     def _api_error(self, error: openai.APIError) -> ModelError:
@@ -209,7 +215,7 @@ class Model:
         event = f"answered HTTP {status}" if status else "failed in the middle of its reply"
         problem, clues = f"{where} {event}{said}.", f"{words} {code}"
         if status in (402, 429):
-            fix = "That is a rate limit or quota: wait, or check the plan behind OPENAI_API_KEY."
+            fix = "That is a rate limit or quota. Wait, or check the account of OPENAI_API_KEY."
         elif _TOO_MANY_TOOLS.search(clues):
             fix = "It takes fewer tools. Lower --max-tools, and the model will search for them."
         elif status == 413 or _TOO_LONG.search(clues):

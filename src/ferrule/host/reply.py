@@ -4,6 +4,10 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
+from ferrule.core.errors import ToolError
+from ferrule.wire.errors import brief
 from ferrule.wire.messages import Json
 
 # Where endpoints put a model's reasoning. Each wants its own field back in later requests.
@@ -77,6 +81,20 @@ class Reply:
             function["name"] += more["name"]
         arguments = more.get("arguments") or ""
         function["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def parse_arguments(function: Json) -> Json | ToolError:
+    """A call's arguments, or the error for the model. `function` is left with valid JSON."""
+    text = function["arguments"].strip() or "{}"
+    try:
+        arguments = msgspec.json.decode(text, type=Json)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        function["arguments"] = "{}"  # Some endpoints refuse a history that is not JSON.
+        return ToolError(
+            f"The arguments {brief(text, 300)} are not one JSON object ({error}). Call again."
+        )
+    function["arguments"] = text
+    return arguments
 
 
 def _text_of(content: Any) -> str:

@@ -5,8 +5,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, Protocol, Self
 
-import msgspec
-
 from ferrule.client.callbacks import awaited
 from ferrule.client.errors import TransportError
 from ferrule.client.results import Item, Result
@@ -14,7 +12,7 @@ from ferrule.core.errors import ToolError, suggest, tool_error
 from ferrule.host import shortening, translation
 from ferrule.host.context_window import ContextWindow
 from ferrule.host.errors import ModelError
-from ferrule.host.reply import Reply
+from ferrule.host.reply import Reply, parse_arguments
 from ferrule.host.servers import Servers, ServerTargets
 from ferrule.host.tool_menu import SEARCH, ToolMenu, query_of
 from ferrule.wire.errors import INTERNAL_ERROR, ProtocolError, brief
@@ -22,7 +20,7 @@ from ferrule.wire.messages import Json
 
 _AT_ITS_LIMIT = "cut its reply off at its limit on tokens. Ask for less, or raise that limit."
 _WINDOW_IS_FULL = "cut its reply off, because its context window is full. Lower --max-context."
-_FILTERED = "withheld its reply, by its content filter. Ask in other words."
+_FILTERED = "blocked the reply with its content filter. Ask in other words."
 _CUT_SHORT = {
     "length": _AT_ITS_LIMIT,
     "model_length": _WINDOW_IS_FULL,
@@ -254,17 +252,3 @@ class ToolLoop:
     async def _emit(self, **event: Any) -> None:
         if self._on_event:
             await awaited(self._on_event(Item(event)))
-
-
-def parse_arguments(function: Json) -> Json | ToolError:
-    """A call's arguments, or the error for the model. `function` is left with valid JSON."""
-    text = function["arguments"].strip() or "{}"
-    try:
-        arguments = msgspec.json.decode(text, type=Json)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        function["arguments"] = "{}"  # Some endpoints refuse a history that is not JSON.
-        return ToolError(
-            f"The arguments {brief(text, 300)} are not one JSON object ({error}). Call again."
-        )
-    function["arguments"] = text
-    return arguments

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import msgspec
-
+from ferrule.core.errors import ToolError
 from ferrule.host import translation
+from ferrule.host.reply import parse_arguments
 from ferrule.host.servers import Tool
 from ferrule.search import summary
 from ferrule.search.tool_index import ToolIndex
@@ -101,7 +101,5 @@ class ToolMenu:
 
 def query_of(function: Json) -> Any:
     """The query in a model's call to the search. None if the call is malformed."""
-    try:
-        return msgspec.json.decode(function["arguments"], type=Json).get("query")
-    except (msgspec.DecodeError, RecursionError):
-        return None
+    arguments = parse_arguments(function)
+    return None if isinstance(arguments, ToolError) else arguments.get("query")
