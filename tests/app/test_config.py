@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from ferrule import Limits
@@ -51,7 +53,10 @@ def test_variables_expand_and_paths_are_relative_to_the_file(written, monkeypatc
         ("[sever]", "Did you mean 'server'?"),
         ("port = 1", "It belongs under [server]"),
         ("[server]\nport = 1\nPort = 2", "given twice"),
-        ('[server]\nport = "eighty"', "server.port: Expected int"),
+        ('[server]\nport = "eighty"', "server.port: Expected a whole number, but got text."),
+        ("[auth]\nissued = true", "auth.issued: Expected a table, but got true or false."),
+        ("[roles.a]\ndeny = 'x'", "roles.a.deny: Expected a list, but got text."),
+        ("[auth.jwt]\nname_claim = 1", "Expected text or a list, but got a whole number."),
         ("[server]\nport = 70000", "1 to 65535"),
         ('[server]\ntransport = "stdoi"', "Did you mean 'stdio'?"),
         ('[server]\nhost = "${NOT_SET_ANYWHERE}"', "environment variable NOT_SET_ANYWHERE"),
@@ -60,9 +65,11 @@ def test_variables_expand_and_paths_are_relative_to_the_file(written, monkeypatc
         ("[limits]\ncalls = 0", "limits.calls must be"),
         (
             "[commands.find]\nargv = ['x']",
-            "commands.find: Object missing required field description",
+            "commands.find: The key description is missing. Add it.",
         ),
         ("[server", "not valid TOML"),
+        (r'files.root = "C:\Users\lei"', "in single quotes"),
+        (r'files.root = "D:\docs"', "in single quotes"),
         ('[server]\nname = "订单"'.encode("gbk"), "Save it as UTF-8"),
     ],
 )
@@ -72,3 +79,17 @@ def test_a_mistake_gets_one_line_with_the_file_and_the_fix(written, content, com
     assert complaint in str(caught.value)
     assert "config.toml" in str(caught.value)
     assert "\n" not in str(caught.value)
+
+
+def test_the_file_adds_to_given_upstreams_in_any_letter_case(written):
+    given = {"upstreams": {"wiki": {"command": "wiki"}}}
+    wiki = load(written("[Upstreams.wiki]\nprefix = 'w_'"), given).upstreams["wiki"]
+    assert (wiki.command, wiki.prefix) == ("wiki", "w_")
+    with pytest.raises(SetupError, match="upstreams: Expected a table, but got a list"):
+        load(written("[[upstreams]]\nprefix = 'w_'"), given)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows guesses the home of any user")
+def test_a_tilde_that_names_no_user_is_part_of_the_path(written, tmp_path):
+    config = load(written("audit.path = '~no-such-user.jsonl'"), {})
+    assert config.audit.path == str(tmp_path / "~no-such-user.jsonl")

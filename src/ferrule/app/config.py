@@ -137,11 +137,15 @@ class Config(msgspec.Struct):
 
         prefixes = [one.prefix or "" for one in self.upstreams.values() if one.prefix is not None]
         if self.roles and len(set(prefixes)) < len(prefixes):
-            raise ValueError("Roles cannot tell apart upstreams with the same prefix. Change one")
+            raise ValueError(
+                "Two upstreams have the same prefix, but roles need different ones. Change one"
+            )
 
         personal_apis = {name for name, api in self.apis.items() if api.personal}
         for name in personal_apis & {name for name, one in self.upstreams.items() if one.personal}:
-            raise ValueError(f"An upstream and an API with `personal` are both {name}. Rename one")
+            raise ValueError(
+                f"An upstream and an API with `personal` have the same name, {name}. Rename one"
+            )
 
     @property
     def has_policy(self) -> bool:
@@ -159,14 +163,11 @@ class Config(msgspec.Struct):
 
 
 def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = None) -> Config:
-    """`arguments` beat FERRULE_* variables, which beat the file, which beats `limits`."""
+    """Gather the settings. The strongest are `arguments`, then FERRULE_*, the file and `limits`."""
     tables: dict[str, Any] = {}
     if file:
         raw = toml.read(file)
-        for name, table in arguments.get("upstreams", {}).items():
-            # The file may add to a table, so it needs what makes one whole.
-            if isinstance(added := raw.get("upstreams", {}).get(name), dict):
-                added |= {"url": "http://given"} if "url" in table else {"command": "given"}
+        _add_placeholders(raw, arguments.get("upstreams", {}))
         try:
             tables = toml.tidy(raw, Config)
             if "root" in arguments:
@@ -198,6 +199,16 @@ def load(file: Path | None, arguments: dict[str, Any], limits: Limits | None = N
     return toml.convert(tables, Config)
 
 
+def _add_placeholders(raw: dict[str, Any], given: dict[str, Any]) -> None:
+    """The file may add keys to a `given` upstream. To be valid, it also needs url or command."""
+    for key, upstreams in raw.items():
+        if key.lower() != "upstreams" or not isinstance(upstreams, dict):
+            continue
+        for name, table in upstreams.items():
+            if name in given and isinstance(table, dict):
+                table |= {"url": "http://given"} if "url" in given[name] else {"command": "given"}
+
+
 def real_path(file: Path) -> Path:
     """A file's own place, behind any symbolic link.
 
@@ -215,7 +226,8 @@ def refuse_open_port(config: Config) -> None:
     if not (is_local or auth.has_credentials or auth.anonymous):
         raise SetupError(
             f"On {table.host or 'every address'}, anyone who reaches the port could call every "
-            "tool. Set up [auth] in config.toml, or add an empty [auth.anonymous] if that is meant."
+            "tool. Set up [auth] in config.toml. If you want the server to be open to everybody, "
+            "add an empty [auth.anonymous]."
         )
 
 
@@ -243,7 +255,7 @@ def _anchor(tables: dict[str, Any], folder: Path) -> None:
         table.setdefault("cwd", ".")
     roots = tables.get("files", {}).get("roots", {})
     for name, root in roots.items():
-        roots[name] = str(folder / Path(root).expanduser())
+        roots[name] = str(folder / os.path.expanduser(root))
     for key, prefix, owners in [
         ("app", "", [server]),
         ("pins", "", [server]),
@@ -258,6 +270,5 @@ def _anchor(tables: dict[str, Any], folder: Path) -> None:
     ]:
         for table in owners:
             if table.get(key) and table[key].startswith(prefix):
-                table[key] = (
-                    f"{prefix}{folder / Path(table[key].removeprefix(prefix)).expanduser()}"
-                )
+                path = os.path.expanduser(table[key].removeprefix(prefix))
+                table[key] = f"{prefix}{folder / path}"

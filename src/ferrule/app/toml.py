@@ -15,13 +15,28 @@ from ferrule.core.errors import SetupError, suggest
 T = TypeVar("T")
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+_BAD_ESCAPE = re.compile(r"Unescaped '\\'|Invalid hex value|Escaped character")
+_BACKSLASH_FIX = r" Put text that has a backslash in single quotes, as in 'C:\docs'."
+# msgspec's names for types, as someone who writes TOML knows them.
+_TYPE_NAMES = {
+    "object": "a table",
+    "array": "a list",
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "date": "a date",
+    "datetime": "a date and time",
+    "time": "a time",
+}
 
 
 def read(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(files.read_text(path))
     except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{path} is not valid TOML: {error}.") from None
+        fix = _BACKSLASH_FIX if _BAD_ESCAPE.match(str(error)) else ""
+        raise SetupError(f"{path} is not valid TOML: {error}.{fix}") from None
 
 
 def tidy(value: Any, kind: Any, where: str = "", expands: bool = True) -> Any:
@@ -63,8 +78,20 @@ def convert(value: Any, kind: type[T], where: str = "") -> T:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         problem, _, inner = str(error).replace("`", "").partition(" - at $.")
-        where, end = _join(where, inner).rstrip("."), "" if problem.endswith("?") else "."
-        raise SetupError(f"{where + ': ' if where else ''}{problem.rstrip('.')}{end}") from None
+        where, sentence = _join(where, inner).rstrip("."), _as_sentence(problem)
+        raise SetupError(f"{where}: {sentence}" if where else sentence) from None
+
+
+def _as_sentence(problem: str) -> str:
+    """msgspec's message, in TOML's terms."""
+    missing = re.fullmatch(r"Object missing required field (\w+)", problem)
+    if missing:
+        return f"The key {missing[1]} is missing. Add it."
+    types = re.fullmatch(r"Expected ([\w| ]+), got (\w+)", problem)
+    if types:
+        wanted = [_TYPE_NAMES.get(one, one) for one in types[1].split(" | ") if one != "null"]
+        return f"Expected {' or '.join(wanted)}, but got {_TYPE_NAMES.get(types[2], types[2])}."
+    return problem if problem.endswith("?") else f"{problem.rstrip('.')}."
 
 
 def _hint(name: str, fields: dict[str, Any]) -> str:
