@@ -116,7 +116,14 @@ def test_a_wrong_path_leads_to_the_right_one_and_a_closed_port_to_reach():
     assert "< 404 Not Found" in shown
     assert "At fault: the client's side." in shown
     assert f"Fix: Use {fake.url}" in shown
-    assert doctor(fake.url)["unreachable"]["step"] == "reach"
+    refused = doctor(fake.url)["unreachable"]
+    assert (refused["step"], refused["side"]) == ("reach", "server")
+    assert doctor("no-such-program --stdio")["unreachable"]["side"] == "client"
+
+
+def test_the_lists_are_counted_in_words():
+    shown = run(*FERRULE, "doctor", ROOT / "examples/orders").stdout
+    assert "2 tools, 1 prompt, 0 resources, 1 resource template\n" in shown
 
 
 def test_a_users_own_accept_header_is_the_clients_fault():

@@ -44,7 +44,7 @@ def command(ctx):
     return Image(path=ctx.obj)
 """
 FOUND = [
-    ("leftover", "server.py:4 gives instructions as the version."),
+    ("leftover", "server.py:4 passes instructions where Server expects the version."),
     ("leftover", "server.py:6 has output_schema=None."),
     ("leftover", "server.py:9 awaits ctx.elicit."),
     ("hidden-error", "server.py:10 raises ValueError, whose text no caller sees."),

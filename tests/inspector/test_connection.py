@@ -31,7 +31,7 @@ def test_a_subprocess_that_fails_is_explained_mended_and_followed(inspect, tmp_p
     page, diagnosis = inspector.page, inspector.page.locator(".f-diagnosis")
     expect(diagnosis).to_contain_text("Cannot connect to explored.py")
     expect(diagnosis.locator(".f-problem")).to_contain_text("No module named 'orders'")
-    expect(diagnosis).to_contain_text("Run the command by hand")
+    expect(diagnosis).to_contain_text("Run the command yourself")
     expect(diagnosis.locator("[data-status=fault]")).to_contain_text("Reach")
 
     (tmp_path / "broken").unlink()

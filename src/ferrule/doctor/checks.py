@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
+from ferrule.app.plural import counted
 from ferrule.client import health, negotiation
 from ferrule.client.auth.options import Auth
 from ferrule.client.callbacks import RequestHandler
@@ -32,6 +33,12 @@ _FAILURES = (TransportError, ProtocolError)
 
 _USUAL_PATHS = ("/mcp", "/mcp/", "/sse", "/", "/api/mcp", "/mcp/sse", "/v1/mcp")
 _FOREIGN_ORIGIN = "https://another-site.example"
+_ITEM_NOUNS = {
+    "tools": "tool",
+    "prompts": "prompt",
+    "resources": "resource",
+    "resourceTemplates": "resource template",
+}
 
 
 class Doctor:
@@ -127,7 +134,7 @@ class Doctor:
             else:
                 finding.fix = f"Use {redaction.url(url)}, where an MCP server answers."
             return
-        finding.fix += f" None of the usual ones answered: {', '.join(_USUAL_PATHS)}."
+        finding.fix += f" None of the usual paths answered: {', '.join(_USUAL_PATHS)}."
 
     def _record_connection(self, connection: Connection) -> None:
         steps, found = self.report.steps, connection.discovered
@@ -138,7 +145,7 @@ class Doctor:
             steps["path"] = f"{connection.label} speaks {transport}"
             steps["headers"] = "accepted"
             sent = any("Authorization" in one.get("headers", ()) for one in self._records)
-            steps["auth"] = "credentials accepted" if sent else "none asked for"
+            steps["auth"] = "credentials accepted" if sent else "no credentials needed"
         steps["revisions"] = ", ".join(map(str, found["supportedVersions"]))
         meta = found.get("_meta")
         info = meta.get(messages.SERVER_INFO) if isinstance(meta, dict) else None
@@ -164,11 +171,11 @@ class Doctor:
                 found[name] = [item for page in pages for item in page[name]]
         if connection.link.headers is not session:
             lost = DetailedTransportError(
-                "The server forgot a new session at once.", kind="session"
+                "The server does not know the session that it has just created.", kind="session"
             )
             self._add(diagnose(lost, self._target, connected=True))
         self.report.steps["lists"] = ", ".join(
-            f"{len(items)} {name}" for name, items in found.items()
+            counted(len(items), _ITEM_NOUNS[name]) for name, items in found.items()
         )
         return found.get("tools", [])
 
@@ -210,10 +217,10 @@ class Doctor:
             return
         step, error = await self._skip_initialized(self._target)
         if error and step == "initialize":
-            fix = "Serve the legacy revisions too: many hosts speak nothing newer."
+            fix = "Serve the legacy revisions too. Many hosts support only those."
             self._advise("revisions", "modern-only", f"It refuses initialize: {error}", fix)
         elif error:
-            problem = f"It insists on notifications/initialized before any request: {error}"
+            problem = f"It requires notifications/initialized before any request: {error}"
             fix = "Send that notification after initialize, in curl and scripts too."
             self._advise("handshake", "initialized", problem, fix)
 
@@ -234,7 +241,7 @@ class Doctor:
             is_loopback(parts.hostname or "")
             and await self._status(target, connection, {"Origin": _FOREIGN_ORIGIN}) == 200
         ):
-            problem = "It takes any Origin, so a web page that you visit could reach it."
+            problem = "It accepts any Origin, so a web page that you visit could reach it."
             fix = "Refuse unknown Origin and Host headers."
             self._advise("headers", "any-origin", problem, fix)
 

@@ -13,8 +13,10 @@ _FAULTS: dict[str, tuple[str, Side, str]] = {
     "crash": (
         "reach",
         "server",
-        "Run the command by hand and mend what its stderr shows. A wrong interpreter, folder or "
-        "variable is the usual cause.",
+        (
+            "Run the command yourself, and fix the error in its stderr. The usual cause is a wrong "
+            "interpreter, working directory or environment variable."
+        ),
     ),
     "proxy": (
         "reach",
@@ -25,31 +27,50 @@ _FAULTS: dict[str, tuple[str, Side, str]] = {
     "accept": (
         "headers",
         "server",
-        "Clients must send, and servers and proxies must take, "
-        "Accept: application/json, text/event-stream.",
+        (
+            "The client must send Accept: application/json, text/event-stream. The server and any "
+            "proxy must allow that header."
+        ),
     ),
-    "origin": ("headers", "server", "Add that Origin to the server's allowed_origins, or drop it."),
+    "origin": (
+        "headers",
+        "server",
+        "Add that Origin to the server's allowed_origins, or do not send the header.",
+    ),
     "host": (
         "headers",
         "server",
         "Add this host name to the server's allowed_hosts, or have the proxy rewrite Host.",
     ),
-    "mirror": ("headers", "proxy", "Let the MCP-Protocol-Version and Mcp-* headers through."),
+    "mirror": (
+        "headers",
+        "proxy",
+        "Make the proxy pass on the MCP-Protocol-Version and Mcp-* headers.",
+    ),
     "unauthorized": ("auth", "client", "Give valid credentials with --token, --oauth or --header."),
     "forbidden": ("auth", "client", "Ask the operator for access, or a token with more scope."),
     "version": ("revisions", "server", "Upgrade whichever side is older, or leave out --revision."),
     "session": (
         "handshake",
         "server",
-        "Return Mcp-Session-Id from initialize and honour it. With several workers, share the "
-        "sessions or route by that header, and see that no proxy drops it.",
+        (
+            "Return Mcp-Session-Id from initialize, and accept it in later requests. With several "
+            "workers, share the sessions or route by that header. Check that no proxy removes it."
+        ),
     ),
     "silence": (
         "handshake",
         "server",
-        "See that it serves this transport and flushes each line. If it is slow, raise --timeout.",
+        (
+            "Check that the server uses this transport, and flushes its output after each line. If "
+            "it is only slow, raise --timeout."
+        ),
     ),
-    "error": ("handshake", "server", "The request was proper. The server's log should say more."),
+    "error": (
+        "handshake",
+        "server",
+        "The request was valid. Look for the cause in the server's log.",
+    ),
 }
 _BY_KIND = {
     "reach": "unreachable",
@@ -66,6 +87,7 @@ _NAMED = {
     "host": re.compile(r"\bhost\b", re.IGNORECASE),
     "version": re.compile(r"protocol.?version|unsupported.{0,12}\bversion", re.IGNORECASE),
 }
+_REFUSED = re.compile(r"\bconnection refused\b", re.IGNORECASE)
 _BY_STATUS = {
     401: "unauthorized",
     406: "accept",
@@ -86,6 +108,8 @@ def diagnose(
     step, side, fix = _FAULTS[code]
     if code == "accept" and "accept" in map(str.lower, getattr(target, "headers", ())):
         side = "client"
+    if code == "unreachable" and _REFUSED.search(str(error)):
+        side = "server"  # The machine was found, and nothing listens on its port.
     if connected:
         step = "lists"
     return Finding(step, code, side, str(error), fix)

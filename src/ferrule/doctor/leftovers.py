@@ -102,7 +102,7 @@ class _File:
         is_new = self._is_new_server(call)
         if is_new and len(call.args) > 1 and _is_like_instructions(call.args[1]):
             fix = "Write instructions=. The second argument of Server is the version."
-            yield call, "leftover", "gives instructions as the version", fix
+            yield call, "leftover", "passes instructions where Server expects the version", fix
         package, _, kind = self._full_name(call.func).rpartition(".")
         renamed = porting.RESULT_KEYWORDS.get(kind, {}) if package == "ferrule" else {}
         for one in call.keywords:

@@ -13,7 +13,7 @@ _OFTEN_BROKEN = {
     "time": "a time without a zone",
     "duration": "a negative duration, or a fraction of a second",
 }
-_SCHEMA_FIX = "Correct the schema: such a client refuses the tool, or the whole list."
+_SCHEMA_FIX = "Correct the schema. A strict client refuses the tool, or the whole list."
 _RESULT_FIX = "Make sure that the tool never returns that, or loosen its output schema."
 
 

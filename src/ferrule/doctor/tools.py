@@ -23,13 +23,16 @@ _FILLER = frozenset(
 )
 
 _FIXES = {
-    "invalid-tool": "Correct the definition: hosts drop the tool, or the whole server.",
+    "invalid-tool": "Correct the definition. Otherwise hosts ignore the tool, or the whole server.",
     "name": "Use at most 64 ASCII letters, digits, _ and -, and start with a letter or _.",
     "description": "Say what it does, what it returns and when to use it.",
     "parameter-description": "Describe each parameter, with its format or unit.",
-    "parameters": "Split the tool, or drop what the model need not choose.",
+    "parameters": "Split the tool, or remove parameters that the model does not have to choose.",
     "depth": "Flatten the parameters: models misplace deeply nested values.",
-    "unportable": "Inline references, give arrays their items, and keep the root plain.",
+    "unportable": (
+        "Replace each $ref by its schema. Add items to each array. Do not use anyOf, oneOf or "
+        "allOf at the root."
+    ),
     "tokens": (
         "The listing is sent with every turn. Shorten it, or serve it through Ferrule with "
         "[search] tools = true, so that a model searches for tools."
@@ -78,7 +81,7 @@ def _finding(code: str, problem: str, tool: str | None = None) -> Finding:
 def _problems(tool: Json) -> Iterator[tuple[str, str]]:
     name, schema, description = tool.get("name"), tool.get("inputSchema"), tool.get("description")
     if not isinstance(name, str) or not name:
-        yield "invalid-tool", "is not a name"
+        yield "invalid-tool", "is not a valid name for a tool"
     elif not _PORTABLE_NAME.fullmatch(name):
         yield "name", "is a name that some model APIs refuse"
     if not isinstance(description, str) or not description.strip():
@@ -118,7 +121,7 @@ def _shape(schema: Json) -> Iterator[tuple[str, str]]:
     nodes = list(_nodes(schema, 0))
     depth = max(level for node, level in nodes)
     if depth > _DEEPEST:
-        yield "depth", f"nests its parameters {depth} deep"
+        yield "depth", f"nests its parameters {depth} levels deep"
     root = [keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema]
     if root:
         yield "unportable", f"has {root[0]} at the root of its schema"
