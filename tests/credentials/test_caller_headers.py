@@ -124,9 +124,9 @@ def test_any_name_is_one_harmless_value_that_can_be_read_back():
     ("keys", "problem"),
     [
         ("url = 'http://a'\ncaller_headers.X = '{user}'", r"has \{user\}. It can use only \{name"),
-        ("url = 'http://a'\ncaller_headers.'X Y' = '{name}'", "not a header's name"),
-        ("url = 'http://a'\ncaller_headers.Mcp-Name = '{name}'", "belongs to the protocol"),
-        (f"command = '{SERVERS}'\ncaller_headers.X = '{{name}}'", "go with url"),
+        ("url = 'http://a'\ncaller_headers.'X Y' = '{name}'", "not a valid header name"),
+        ("url = 'http://a'\ncaller_headers.Mcp-Name = '{name}'", "a header that HTTP or MCP sets"),
+        (f"command = '{SERVERS}'\ncaller_headers.X = '{{name}}'", "work only with url"),
     ],
 )
 def test_a_mistake_is_refused_at_start(tmp_path, keys, problem):

@@ -244,7 +244,7 @@ def test_an_api_gets_each_callers_secret(site):
         ("git", {"secret": "a\0b"}, "invisible character"),
         ("jira", {"secret": "密钥"}, "must be ASCII"),
         ("jira", {"secret": "a" * 8001}, "longer than 8000"),
-        ("jira", {"secret": 5}, "no request of"),
+        ("jira", {"secret": 5}, "The request is not valid"),
         ("jiira", {"secret": "a"}, "Did you mean 'jira'"),
         ("jira", {"action": "begin_login", "port": 1}, "takes a secret"),
     ],
@@ -388,7 +388,7 @@ def test_pins_hold_for_each_callers_lists(upstream, tmp_path):
     """
     file = configured(tmp_path, settings)
     unread = run(*FERRULE, "pin", file, env=KEY)
-    assert (unread.returncode, "Use --as" in unread.stderr) == (1, True)
+    assert (unread.returncode, "Add --as" in unread.stderr) == (1, True)
     with serve_http(file, env=KEY) as gateway:
         admin = peer_of(gateway.url, "admin")
         for name in ("admin", "plain"):
@@ -408,11 +408,11 @@ def test_pins_hold_for_each_callers_lists(upstream, tmp_path):
 @pytest.mark.parametrize(
     ("keys", "problem"),
     [
-        ("url = 'http://a'\npersonal = {}", "give one of headers, env and oauth"),
+        ("url = 'http://a'\npersonal = {}", "give exactly one of headers, env and oauth"),
         ("url = 'http://a'\npersonal.headers.X = 'fixed'", r"write \{secret\}"),
         ("url = 'http://a'\npersonal.headers.X = '{token}'", r"only \{secret\}"),
-        ("url = 'http://a'\npersonal.env.X = '{secret}'", "goes with command"),
-        ("command = 'a'\npersonal.oauth = true", "oauth with url"),
+        ("url = 'http://a'\npersonal.env.X = '{secret}'", "With command, use personal.env"),
+        ("command = 'a'\npersonal.oauth = true", "With url, use personal.headers"),
         ("url = 'http://a'\npersonal.oauth = true\nheaders.authorization = 'a'", "Remove the"),
         ("url = 'http://a'\npersonal.oauth.client_secret = 'a'", "needs client_id"),
     ],

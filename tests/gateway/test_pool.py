@@ -161,7 +161,7 @@ async def test_after_a_cancelled_call_another_user_gets_another_connection():
     await harness.start("ann").cancel()
     assert await harness.start("bo").place == 1
     assert await harness.start("cy", askable=False).place == 0
-    with pytest.raises(ProtocolError, match="cannot tell whose"):
+    with pytest.raises(ProtocolError, match="cannot tell which user"):
         await harness.pool.first.route_question("elicitation/create", {}, None)
 
 

@@ -102,7 +102,7 @@ def test_held_calls_are_bounded_in_number_and_time(gateway):
     peer = HttpPeer(gateway(USERS, old=(OLD, "held_calls = 1")).url, MODERN, token="ann")
     assert "requestState" in held(peer, "first")
     other = HttpPeer(peer._urls.__next__(), MODERN, token="bo")
-    assert "too many calls" in text(held(other, "second"))
+    assert "Too many calls" in text(held(other, "second"))
 
     url = gateway(USERS, old=(OLD, "connections = 1\nhold_seconds = 0.5")).url
     ann = HttpPeer(url, MODERN, token="ann")

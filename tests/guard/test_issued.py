@@ -249,3 +249,11 @@ def test_a_command_that_adds_nothing_makes_no_store(tmp_path):
     assert "'alice' has no token" in token(config, "revoke", "alice").stderr
     assert "role clerk" in run(*FERRULE, "check", config, "--as", "clerk").stdout
     assert list(tmp_path.iterdir()) == [config]
+
+
+def test_the_columns_of_the_list_fit_chinese_names(tmp_path):
+    config = configured(tmp_path, f"server.store = 'sqlite:///state.db'\n{TABLES}", "shop.py")
+    create(config, "欧阳修")
+    header, row = token(config, "list").stdout.splitlines()
+    assert header.startswith("NAME    ROLES")
+    assert row.startswith("欧阳修  analyst")

@@ -197,7 +197,7 @@ def test_a_confirmation_cannot_be_sent_before_it_is_asked_for(shop):
         ("roles.a.arguments.exprot.limit = { max = 1 }", "Did you mean 'export'?"),
         ("roles.a.arguments.export.limit = { maximum = 1 }", "Unknown key"),
         ("roles.a.arguments.export.limit = {}", "a rule needs"),
-        ("roles.a.arguments.export.limit = { max = 1 }", "only if it allows that tool"),
+        ("roles.a.arguments.export.limit = { max = 1 }", "but does not allow that tool"),
         ("policy.confirm = ['refnud*']", "which is no tool"),
         ("roles.a.rate = '5/week'", '"600/minute"'),
         ("policy.confirm = ['refnud']", "Did you mean 'refund'?"),
@@ -206,7 +206,7 @@ def test_a_confirmation_cannot_be_sent_before_it_is_asked_for(shop):
         ("auth.tokens = { a.token = 'hunter2', b.token = 'hunter2' }", "share a token"),
         ("auth.jwt = { issuer = 'http://a.test', audience = 'https://b.test' }", "over https"),
         ("auth.proxy.addresses = ['nginx']", "10.0.0.5"),
-        ("audit.path = 'absent/audit.jsonl'", "Correct path under [audit]"),
+        ("audit.path = 'absent/audit.jsonl'", "change `path` under [audit]"),
     ],
 )
 def test_a_mistake_stops_the_start(tmp_path, table, words):

@@ -45,7 +45,7 @@ def test_a_bom_and_crlf_change_nothing(tmp_path):
 )
 def test_a_damaged_file_names_the_fix(tmp_path, text):
     (tmp_path / "bad.json").write_text(text)
-    with pytest.raises(SetupError, match=r"is not a pins file.*ferrule pin"):
+    with pytest.raises(SetupError, match=r"is not a valid pins file.*ferrule pin"):
         file.read(tmp_path / "bad.json")
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ferrule.app import stores
 from ferrule.app.config import Config
+from ferrule.app.plural import counted
 from ferrule.app.running import Running
 from ferrule.core.call import Call, Finished, set_scope
 from ferrule.core.caller import Caller
@@ -54,7 +55,7 @@ async def caller_named(name: str, config: Config, definition: Definition) -> Cal
         issued = await _issued_tokens(config, definition)
         if name in issued and issued[name].has_expired:
             raise SetupError(
-                f"The token of {name!r} has expired. Make another with ferrule token create."
+                f"The token of {name!r} has expired. Make another with `ferrule token create`."
             )
         callers |= {holder: token.caller(holder) for holder, token in issued.items()}
     callers |= {holder: caller_for(token, holder) for holder, token in auth.tokens.items()}
@@ -90,7 +91,7 @@ async def access_of(caller: Caller, started: Running) -> Access:
         why = "what the roles allow, after `ferrule connect`" if may_use else "no role allows them"
         items.append(Verdict("tool", f"{provider.prefix}*", may_use, why))
     rate = explainer.grant.rate
-    shown_rate = f"{rate[0]} calls in {rate[1]} s" if rate else None
+    shown_rate = f"{counted(rate[0], 'call')} in {rate[1]} s" if rate else None
     return Access(caller.name, list(caller.roles), caller.tenant, shown_rate, items)
 
 

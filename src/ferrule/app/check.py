@@ -15,6 +15,7 @@ from ferrule.app import process, sources, stores
 from ferrule.app.access import Access, access_of, caller_named
 from ferrule.app.config import Config
 from ferrule.app.parts import Parts
+from ferrule.app.plural import counted
 from ferrule.app.running import Running
 from ferrule.app.target import Target
 from ferrule.app.trial import trial
@@ -102,7 +103,8 @@ async def _add_caller(report: Report, name: str, written: Config, started: Runni
     auth = written.auth
     if name == "anonymous" and not caller.name and auth.has_credentials and not auth.anonymous:
         for item in report.caller.items:
-            item.allowed, item.why = False, "credentials are needed, without [auth.anonymous]"
+            item.allowed = False
+            item.why = "credentials are required, since [auth.anonymous] is not set"
 
 
 def _take_out_broken_sources(config: Config) -> list[Part]:
@@ -146,7 +148,7 @@ async def _try_provider(provider: Provider, registry: Registry, logged: list[str
     count = len({*own, *provider.reserved_tools})
     if not count and not provider.is_remote:
         return None
-    return Part(name, True, "1 tool" if count == 1 else f"{count} tools")
+    return Part(name, True, counted(count, "tool"))
 
 
 async def _try_own_files(config: Config) -> list[Part]:
@@ -160,11 +162,13 @@ async def _try_own_files(config: Config) -> list[Part]:
         if os.access(place, os.W_OK) and not os.path.isdir(path):
             parts.append(Part("[audit]", True, "it can be written"))
         else:
-            parts.append(Part("[audit]", False, f"Cannot write to {path}. Correct path."))
+            fix = "Check that its folder exists and is writable, or change `path` under [audit]."
+            parts.append(Part("[audit]", False, f"Cannot write to {path}. {fix}"))
     if config.metrics and config.metrics.folder:
         folder = Path(config.metrics.folder)
         if not files.can_write_in(folder):
-            parts.append(Part("[metrics]", False, f"Cannot write to {folder}. Correct folder."))
+            fix = "Check its permissions, or change `folder` under [metrics]."
+            parts.append(Part("[metrics]", False, f"Cannot write to {folder}. {fix}"))
     return parts
 
 

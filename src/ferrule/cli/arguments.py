@@ -63,7 +63,7 @@ def typed(name: str, text: str, schema: Any, required: bool) -> Any:
         return text
     if kinds & {"integer", "number"} and re.fullmatch(r"\s*[-+]?\d{1,99}\s*", text):
         return int(text.strip())  # Such as 007, which is not JSON.
-    raise SetupError(f"{name} takes {' or '.join(sorted(kinds))}, and {text!r} is not one.")
+    raise SetupError(f"{name} takes {' or '.join(sorted(kinds))}, but got {text!r}.")
 
 
 def _resolve_reference(schema: Any, root: Json, hops: int = 8) -> Any:

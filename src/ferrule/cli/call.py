@@ -34,7 +34,9 @@ _RANKED = 10
 
 @click.command("list")
 @client_command
-@click.option("--search", metavar="QUERY", help="Show only the 10 tools that fit this best.")
+@click.option(
+    "--search", metavar="QUERY", help="Show only the 10 tools that best match these words."
+)
 async def list_command(options: ClientOptions, search: str | None) -> int:
     """List a server's tools, resources and prompts."""
     if search is not None:
@@ -109,10 +111,10 @@ def _show_item(line: str, item: Listing) -> None:
 async def call_command(
     options: ClientOptions, tool: str, words: tuple[str, ...], detach: bool
 ) -> int:
-    """Call a tool. A tool error exits with status 1.
+    """Call a tool. The exit status is 1 if the tool returns an error.
 
     \b
-    Values are typed by the tool's schema:
+    The tool's input schema decides how a value is read:
       code=007        text for a string, the number 7 for an integer
       code=           the empty text
       code=null       null (but text, if code is a required string)
@@ -145,10 +147,15 @@ async def call_command(
 @click.command("task")
 @client_command
 @click.argument("task_id")
-@click.option("--status", "action", flag_value="status", help="Print its status, and do not wait.")
-@click.option("--cancel", "action", flag_value="cancel", help="Stop it.")
+@click.option(
+    "--status", "action", flag_value="status", help="Print the task's status, and do not wait."
+)
+@click.option("--cancel", "action", flag_value="cancel", help="Cancel the task.")
 async def task_command(options: ClientOptions, task_id: str, action: str | None) -> int:
-    """Follow a task that `call --detach` started, and print its result."""
+    """Wait for a task, and print its result.
+
+    TASK_ID is what `ferrule call --detach` has printed.
+    """
     async with _client(options) as client:
         if not action:
             result = await client.resume_task(task_id, check=False)
@@ -167,7 +174,12 @@ async def task_command(options: ClientOptions, task_id: str, action: str | None)
 @click.command("read")
 @client_command
 @click.argument("uri")
-@click.option("--out", type=Path, metavar="FILE", help="Write the exact content here, binary too.")
+@click.option(
+    "--out",
+    type=Path,
+    metavar="FILE",
+    help="Write the exact content to this file. It may be binary.",
+)
 async def read_command(options: ClientOptions, uri: str, out: Path | None) -> int:
     """Read a resource."""
     async with _client(options) as client:
@@ -242,7 +254,7 @@ def _block_text(block: Json) -> str:
     encoded = inner.get("data") or inner.get("blob")
     if encoded:
         size = len(str(encoded).rstrip("=")) * 3 // 4
-        return f"[{inner.get('mimeType', 'binary')}, {size} bytes; --json has them]"
+        return f"[{inner.get('mimeType', 'binary')}, {size} bytes; use --json to get them]"
     return f"[{block.get('type', 'resource')} {inner.get('uri', '')}]"
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import msgspec
 from ferrule.app import toml
 from ferrule.cli import terminal
 from ferrule.cli.client_options import cancel_on_signal
+from ferrule.cli.decorators import combined
 from ferrule.client.targets import is_url
 from ferrule.core.errors import SetupError, needs_extra
 from ferrule.host.errors import ModelError
@@ -20,23 +21,26 @@ from ferrule.wire.messages import Json
 _SERVERS = "An mcpServers JSON file, or one server's URL, script, module:name or folder."
 
 
-def _with_model(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option(
-            "--max-tools",
-            type=click.IntRange(2),
-            default=128,
-            help="With more tools than this, the model searches for them. Default: 128.",
-        ),
-        click.option("--model", metavar="NAME", help="Default: OPENAI_MODEL, or the only one."),
-        click.option(
-            "--base-url",
-            metavar="URL",
-            help="An OpenAI-compatible API. Default: OPENAI_BASE_URL. The key is OPENAI_API_KEY.",
-        ),
-    ):
-        command = option(command)
-    return command
+_with_model = combined(
+    click.option(
+        "--base-url",
+        metavar="URL",
+        help="An OpenAI-compatible API. Default: OPENAI_BASE_URL. "
+        "Its key is read from OPENAI_API_KEY.",
+    ),
+    click.option(
+        "--model",
+        metavar="NAME",
+        help="The model to use. Default: OPENAI_MODEL, or else the API's only model.",
+    ),
+    click.option(
+        "--max-tools",
+        type=click.IntRange(2),
+        default=128,
+        metavar="N",
+        help="With more tools than this, the model searches for them. Default: 128.",
+    ),
+)
 
 
 @click.command("chat")
@@ -45,12 +49,25 @@ def _with_model(command: Callable[..., None]) -> Callable[..., None]:
 @_with_model
 @click.option("--system", metavar="TEXT", help="A system prompt.")
 @click.option(
-    "--allow", multiple=True, metavar="PATTERN", help="Run these tools unasked, as in 'wiki_*'."
+    "--allow",
+    multiple=True,
+    metavar="PATTERN",
+    help="Run these tools without asking, as in 'wiki_*'. May be repeated.",
 )
 @click.option("--yes", is_flag=True, help="Approve every tool call and sampling request.")
-@click.option("--max-rounds", type=click.IntRange(1), default=20, help="Of tool calls in a turn.")
 @click.option(
-    "--max-result", type=click.IntRange(1), default=20_000, help="Characters that the model gets."
+    "--max-rounds",
+    type=click.IntRange(1),
+    default=20,
+    metavar="N",
+    help="The most rounds of tool calls in one turn. Default: 20.",
+)
+@click.option(
+    "--max-result",
+    type=click.IntRange(1),
+    default=20_000,
+    metavar="N",
+    help="The most characters of one tool result that the model gets. Default: 20000.",
 )
 @click.option(
     "--max-context",
@@ -61,7 +78,8 @@ def _with_model(command: Callable[..., None]) -> Callable[..., None]:
 def chat_command(words: tuple[str, ...], allow: tuple[str, ...], yes: bool, **options: Any) -> None:
     """Let a model use the servers' tools.
 
-    With a QUESTION, or one on a piped stdin, it answers that and ends.
+    If you give a QUESTION, or pipe one to stdin, the command answers it and exits. Otherwise it
+    starts a conversation.
     """
     from ferrule.host.tool_loop import ToolLoop
 
@@ -87,18 +105,20 @@ def chat_command(words: tuple[str, ...], allow: tuple[str, ...], yes: bool, **op
 
 @click.command("eval")
 @click.argument("file", type=Path, metavar="CASES.toml")
-@click.option("--servers", metavar="FILE", help=f"{_SERVERS} Default: the file's own.")
+@click.option("--servers", metavar="FILE", help=f"{_SERVERS} Default: `servers` in CASES.toml.")
 @_with_model
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def eval_command(file: Path, servers: str | None, as_json: bool, **options: Any) -> None:
-    """Report whether a model chooses the expected tool for each prompt. No tool is run.
+    """Test whether a model chooses the expected tools.
+
+    Each prompt of CASES.toml is sent to the model. No tool is run. The file looks like this:
 
     \b
     servers = "settings.json"
     [[cases]]
     prompt = "What is 5 plus 3?"
-    tool = "add"                  # "" if it should use none
-    arguments = { a = 5, b = 3 }  # others may be sent too
+    tool = "add"                  # "" if it should use no tool
+    arguments = { a = 5, b = 3 }  # the model may send others too
     """
     from ferrule.host import evaluation
     from ferrule.host.tool_loop import ToolLoop

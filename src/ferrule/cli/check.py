@@ -22,14 +22,16 @@ _COLORS = {"ok": "green", "yes": "green", "warning": "yellow", "fault": "red", "
     "--as",
     "name",
     metavar="NAME",
-    help="Also show what this caller may use: a token's name, a role, stdio or anonymous.",
+    help="Also show what a caller may use. NAME is a token's name, a role, stdio or anonymous.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def check_command(target: str, config: Path | None, name: str | None, as_json: bool) -> None:
-    """Try a configuration, and each of its sources and upstreams, without serving.
+    """Check a configuration without serving it.
 
-    TARGET is as for `run`. No tool is called. A part that does not work exits with status 1, and
-    a wrong setting with 2. Warnings alone exit with 0.
+    TARGET is as for `ferrule run`. Each source and upstream is tried, but no tool is called.
+
+    The exit status is 1 if a part does not work, and 2 if a setting is wrong. Warnings do not
+    change it.
     """
     try:
         report = asyncio.run(check.check(Target.find(target, config), name))

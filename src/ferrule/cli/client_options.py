@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import click
 
 from ferrule.cli import terminal
+from ferrule.cli.decorators import Callback, Decorator, combined
 from ferrule.client import resolver, settings, targets
 from ferrule.client.auth.options import Auth, ClientCredentials, OAuth, open_browser
 from ferrule.client.errors import TransportError, details
@@ -47,14 +48,14 @@ class ClientOptions:
             terminal.say(text, err=True, dim=True)
 
 
-_OPTIONS = [
-    click.option("--server", metavar="NAME", help="Which entry of an mcpServers file."),
-    click.option("--revision", metavar="DATE", help="Speak this protocol revision and no other."),
+_SERVER = click.option("--server", metavar="NAME", help="Use this entry of an mcpServers file.")
+_REVISION = click.option("--revision", metavar="DATE", help="Use only this protocol revision.")
+_TIMEOUT_AND_AUTH = combined(
     click.option(
         "--timeout",
         type=click.FloatRange(0, min_open=True),
         metavar="SECONDS",
-        help="The longest silence to wait through.",
+        help="Fail if the server sends nothing for this long.",
     ),
     click.option(
         "-H",
@@ -65,13 +66,13 @@ _OPTIONS = [
     ),
     click.option("--token", metavar="TEXT", help="A bearer token. Default: FERRULE_TOKEN."),
     click.option(
-        "--oauth", is_flag=True, help="Log in through a browser if need be. The login is saved."
+        "--oauth", is_flag=True, help="Log in through a browser, if needed. The login is saved."
     ),
     click.option(
         "--client-id",
         metavar="ID",
-        help="A registered OAuth client, whose secret is in FERRULE_CLIENT_SECRET. "
-        "Without --oauth it acts for itself.",
+        help="The id of a registered OAuth client. Its secret is read from FERRULE_CLIENT_SECRET. "
+        "Without --oauth, the client credentials grant is used.",
     ),
     click.option(
         "--redirect-port",
@@ -85,14 +86,10 @@ _OPTIONS = [
         is_flag=True,
         help="With --oauth: log in even if the issuer's metadata does not mention PKCE.",
     ),
-]
+)
 
-
-def connection_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that `read_options` takes to a click callback."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+# The options that `read_options` takes.
+connection_options = combined(_SERVER, _REVISION, _TIMEOUT_AND_AUTH)
 
 
 def read_options(target: str | targets.Resolved, given: dict[str, Any]) -> ClientOptions:
@@ -104,17 +101,27 @@ def read_options(target: str | targets.Resolved, given: dict[str, Any]) -> Clien
     login = {name: given.pop(name) for name in ("redirect_port", "assume_pkce")}
     if isinstance(auth, OAuth):
         auth = dataclasses.replace(auth, **login)
-    return ClientOptions(found, given.pop("revision"), auth, given.pop("timeout"))
+    return ClientOptions(found, given.pop("revision", None), auth, given.pop("timeout"))
 
 
-def client_command(command: Callable[..., Awaitable[int]]) -> Callable[..., None]:
+def client_command(command: Callable[..., Awaitable[int]]) -> Callback:
     """Make a click callback of `async def command(options, ...)`, which returns an exit status."""
+    callback = _callback(command, "TARGET", connection_options)
+    callback.__doc__ = f"{inspect.cleandoc(command.__doc__ or '')}\n\n{TARGET_HELP}"
+    return callback
 
-    @click.argument("target")
-    @click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included.")
-    @connection_options
+
+def http_command(command: Callable[..., Awaitable[int]]) -> Callback:
+    """The same for a command that sends plain HTTP to a URL, and so has no protocol revision."""
+    return _callback(command, "URL", combined(_SERVER, _TIMEOUT_AND_AUTH))
+
+
+def _callback(command: Callable[..., Awaitable[int]], metavar: str, shared: Decorator) -> Callback:
+    @click.argument("target", metavar=metavar)
+    @click.option("--json", "as_json", is_flag=True, help="Print JSON, also for an error.")
+    @shared
     @click.option(
-        "--trace", "traces", is_flag=True, help="Show the traffic on stderr, secrets redacted."
+        "--trace", "traces", is_flag=True, help="Show the traffic on stderr, with secrets redacted."
     )
     @functools.wraps(command)
     def run(target: str, as_json: bool, traces: bool, **given: Any) -> None:
@@ -123,7 +130,6 @@ def client_command(command: Callable[..., Awaitable[int]]) -> Callable[..., None
             options.as_json, options.traces = as_json, traces
             sys.exit(asyncio.run(cancel_on_signal(command(options, **given))))
 
-    run.__doc__ = f"{inspect.cleandoc(command.__doc__ or '')}\n\n{TARGET_HELP}"
     return run
 
 

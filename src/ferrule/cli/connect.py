@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from ferrule.cli import terminal
-from ferrule.cli.client_options import ClientOptions, client_command
+from ferrule.cli.client_options import ClientOptions, http_command
 from ferrule.client import targets
 from ferrule.client.auth import browser
 from ferrule.client.auth.options import open_browser
@@ -29,22 +29,24 @@ _MOST_BYTES = 64 * 1024
 
 
 @click.command("connect")
-@client_command
+@http_command
 @click.argument("name")
 @click.option("--secret-stdin", is_flag=True, help="Read the secret from stdin, and do not ask.")
 @click.option("--forget", is_flag=True, help="Remove your credential from the gateway.")
 async def connect_command(
     options: ClientOptions, name: str, secret_stdin: bool, forget: bool
 ) -> int:
-    """Give the gateway at TARGET your own credential for its upstream or API NAME.
+    """Give a gateway your own credential for an upstream or API.
 
-    It asks for a secret, or opens a browser if NAME takes an OAuth login. --token and --oauth say
-    who you are to the gateway, which must be served over HTTP.
+    URL is the gateway's MCP endpoint, or an mcpServers file that has it. NAME is the upstream or
+    API. The command asks for your secret, or opens a browser if NAME uses an OAuth login.
+
+    --token, --header and the OAuth options identify you to the gateway. They are not sent to NAME.
     """
     if not isinstance(options.target, targets.Remote):
-        raise SetupError("TARGET must be the gateway's URL, such as https://HOST/mcp.")
+        raise SetupError("The first argument must be the gateway's URL, such as https://HOST/mcp.")
     if forget and secret_stdin:
-        raise SetupError("Give either --forget or --secret-stdin.")
+        raise SetupError("--forget needs no secret. Remove --secret-stdin.")
     trace = Trace(options.trace) if options.traces else None
     http = Http(options.target, options.auth, Limits(), trace)
     route = _Route(http, name, options.timeout or _SECONDS)
@@ -105,7 +107,7 @@ async def _connect(route: _Route, name: str, secret_stdin: bool) -> Json:
         secret = _read_secret(name, secret_stdin)
         return await route.ask("save", secret=secret)
     if secret_stdin:
-        raise SetupError(f"{name} takes a login in a browser. Leave out --secret-stdin.")
+        raise SetupError(f"{name} uses a login in a browser, and no secret. Remove --secret-stdin.")
     port = wanted.get("redirect_port") or 0
     with browser.listen(port, required=True) as listener:
         login = await route.ask("begin_login", port=listener.getsockname()[1])

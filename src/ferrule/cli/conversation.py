@@ -12,6 +12,7 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.output import create_output
 
+from ferrule.app.plural import counted
 from ferrule.cli import terminal
 from ferrule.cli.interaction import Interaction
 from ferrule.client.results import Item
@@ -53,10 +54,9 @@ class Conversation:
                     f"Give a question, as an argument or on stdin, in {sys.stdin.encoding}."
                 )
             return await self._take_turn(text)
-        count = len(self.tool_loop.servers.tools)
-        terminal.say(
-            f"{count} tools. /clear starts afresh, Ctrl-C cancels a turn, Ctrl-D ends.", err=True
-        )
+        tools = counted(len(self.tool_loop.servers.tools), "tool")
+        keys = "/clear starts a new conversation, Ctrl-C cancels a turn, Ctrl-D ends the chat."
+        terminal.say(f"{tools}. {keys}", err=True)
         session = _session()
         while True:
             try:
@@ -116,7 +116,7 @@ class Conversation:
             asked = "\n".join(f"{one['role']}: {one['content']}" for one in request["messages"])
             asked = re.sub(r"(?<=;base64,)[\w+/=]+(?='}})", "...", asked)  # An image.
             self._note(f"{request.server} wants to ask the model:\n{asked}", bold=True)
-            question = "Let it?"
+            question = "Allow this?"
         while True:
             try:
                 answer = (await self._line(f"{question} [y]es, [a]lways, [n]o: ")).strip().lower()
@@ -132,7 +132,10 @@ class Conversation:
         self._end_line()
         if self.has_terminal:
             return await self._interaction.elicit(question, question.server)
-        self._note(f"{question.server} has a question, and there is no terminal.", fg="yellow")
+        self._note(
+            f"{question.server} asks for input. There is no terminal, so the request is cancelled.",
+            fg="yellow",
+        )
         raise Declined("cancel")
 
     async def _take_turn(self, question: str) -> int:

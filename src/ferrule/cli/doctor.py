@@ -18,10 +18,10 @@ _INDENT = " " * 8
 @click.command("doctor")
 @client_command
 async def doctor_command(options: ClientOptions) -> int:
-    """Find what is wrong with a server, or with the way to it.
+    """Find what is wrong with a server or its connection.
 
-    Walks the connection step by step, then checks the tools' names, descriptions and schemas. It
-    calls no tool. A fault exits with status 1; advice alone exits with 0.
+    It checks the connection step by step, and then the tools' names, descriptions and schemas. It
+    calls no tool. The exit status is 1 if there is a fault. Advice does not change it.
     """
     doctor = Doctor(
         options.target,

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 ReadLine = Callable[[str], Awaitable[str]]
 
 _DECLINE = "/no"
-_SEND = {"type": "boolean", "default": "y", "description": "n answers again"}
+_SEND = {"type": "boolean", "default": "y", "description": "type n to change your answers"}
 
 
 class Interaction:
@@ -87,7 +87,7 @@ class Interaction:
         host = re.split(r"[/?#\\]", url.partition("://")[2])[0].rpartition("@")[2]
         is_odd = "xn--" in host.lower() or not host.isascii()
         terminal.say(f"  {url}", err=True)
-        warning = " Its letters may only look like those of another site." if is_odd else ""
+        warning = " This name has unusual letters, and may imitate another site." if is_odd else ""
         terminal.say(f"  That page is on {host}.{warning}", err=True, bold=True)
         return await self._field("Will you open that page yourself", {"type": "boolean"}, True)
 

@@ -15,7 +15,10 @@ from ferrule.core.errors import SetupError
 @click.command("new")
 @click.argument("folder", type=Path)
 def new_command(folder: Path) -> None:
-    """Start a project in FOLDER: a server, its first feature, its configuration and a test."""
+    """Start a project in FOLDER.
+
+    It writes a server, its first module, its configuration and a test. No file is overwritten.
+    """
     name = re.sub(r"[^\w.-]+", "-", folder.resolve().name)
     files = {
         folder / path.removesuffix(".txt"): template.read_text("utf-8").replace("NAME", name)

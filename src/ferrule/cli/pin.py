@@ -11,6 +11,7 @@ import click
 from ferrule.app import logs, process
 from ferrule.app.config import Config, LoggingTable, real_path
 from ferrule.app.pins import recorder_for
+from ferrule.app.plural import counted
 from ferrule.app.target import Target
 from ferrule.app.trial import trial
 from ferrule.cli import terminal
@@ -36,15 +37,21 @@ class _Offer:
 @click.command("pin")
 @click.argument("target", default=".")
 @click.option("--config", type=Path, metavar="FILE", help="Read this configuration file.")
-@click.option("--check", is_flag=True, help="Write nothing. Exit with 1 if anything differs.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Write nothing, and show the changes. The exit status is 1 if there are any.",
+)
 @click.option(
     "--as", "caller", metavar="NAME", help="Read personal upstreams with this caller's credentials."
 )
 def pin_command(target: str, config: Path | None, check: bool, caller: str | None) -> None:
-    """Record TARGET's tools, prompts and instructions in a file to review.
+    """Record a server's tools in a file, to notice changes.
 
-    TARGET is as for `ferrule run`. The file is the one that `pins` under [server] names, or else
-    tools.lock.json beside TARGET. A server with that setting withholds whatever differs from it.
+    TARGET is as for `ferrule run`. Its tools, prompts and instructions are recorded.
+
+    The setting `pins` under [server] names the file. The server then serves only what matches that
+    file. Without the setting, the file is tools.lock.json beside TARGET.
     """
     found = Target.find(target, config)
     plan = found.plan({})
@@ -69,7 +76,7 @@ def pin_command(target: str, config: Path | None, check: bool, caller: str | Non
             _show(changes)
         terminal.say(f"{path} pins {_contents(new)}.")
         if not setting:
-            terminal.say(f'To withhold what differs, set pins = "{path.name}" under [server].')
+            terminal.say(f'To serve only what is pinned, set pins = "{path.name}" under [server].')
     for source in offer.unread:
         if check:
             outcome = "it is not checked"
@@ -79,7 +86,8 @@ def pin_command(target: str, config: Path | None, check: bool, caller: str | Non
             outcome = "it has no pins yet. Run `ferrule pin` again when it is up"
         terminal.say(f"Cannot read what {source} offers now, so {outcome}.", err=True)
         if source in offer.personal:
-            terminal.say("It is personal. Use --as with a caller who has connected it.", err=True)
+            advice = "Add --as NAME, for a caller who has run `ferrule connect` for it."
+            terminal.say(f"It needs a caller's own credential. {advice}", err=True)
     if offer.unread or (check and changes):
         sys.exit(1)
 
@@ -136,7 +144,7 @@ def _show(changes: list[difference.Change]) -> int:
 def _summarise(path: Path, changes: list[difference.Change], breaking: int, is_whole: bool) -> None:
     if changes:
         terminal.say(
-            f"{_count(len(changes), 'change')}, of which {breaking} would break a caller. "
+            f"{counted(len(changes), 'change')}, of which {breaking} would break a caller. "
             "To approve, run `ferrule pin` without --check."
         )
     elif is_whole:
@@ -145,9 +153,5 @@ def _summarise(path: Path, changes: list[difference.Change], breaking: int, is_w
 
 def _contents(pins: Pins) -> str:
     kinds = [key.kind for key in pins]
-    tools, prompts = _count(kinds.count("tool"), "tool"), _count(kinds.count("prompt"), "prompt")
-    return f"{tools}, {prompts} and {_count(kinds.count('instructions'), 'set')} of instructions"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+    tools, prompts = counted(kinds.count("tool"), "tool"), counted(kinds.count("prompt"), "prompt")
+    return f"{tools}, {prompts} and {counted(kinds.count('instructions'), 'set')} of instructions"

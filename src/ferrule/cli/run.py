@@ -1,33 +1,31 @@
 """Commands that serve."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ferrule.app.target import Target
+from ferrule.cli.decorators import combined
 
-_OPTIONS = [
+_with_server_options = combined(
     click.option("--config", type=Path, metavar="FILE", help="Read this configuration file."),
     click.option(
         "--transport", metavar="NAME", help="stdio (the default), streamable-http or sse."
     ),
-    click.option("--host", metavar="ADDRESS", help="Where to listen. Default: 127.0.0.1."),
-    click.option("--port", type=int, help="Default: 8000. 0 takes any free port."),
-    click.option("--path", metavar="PATH", help="The endpoint's path. Default: /mcp."),
-    click.option("--workers", type=int, help="Processes that share the port. Default: 1."),
+    click.option("--host", metavar="ADDRESS", help="The address to listen on. Default: 127.0.0.1."),
     click.option(
-        "--store", metavar="URL", help="What workers share: sqlite:///FILE or redis://HOST."
+        "--port", type=int, help="The port to listen on. 0 takes any free port. Default: 8000."
+    ),
+    click.option("--path", metavar="PATH", help="The endpoint's path. Default: /mcp."),
+    click.option("--workers", type=int, help="How many processes share the port. Default: 1."),
+    click.option(
+        "--store",
+        metavar="URL",
+        help="Where workers keep shared state: sqlite:///FILE or redis://HOST.",
     ),
     click.option("--reload", is_flag=True, help="Restart when a .py or .toml file changes."),
-]
-
-
-def _with_server_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 @click.command("run")
@@ -39,7 +37,8 @@ def run_command(target: str, config: Path | None, reload: bool, **arguments: Any
     TARGET is server.py[:name], package.module:name, a .toml file, or a folder with config.toml,
     server.py or both. Given an mcpServers JSON file or a URL, it serves those servers as a
     gateway.
-    Flags beat FERRULE_* variables, which beat config.toml.
+
+    Flags override FERRULE_* environment variables, and those override config.toml.
     """
     Target.find(target, config).run(arguments, reload)
 

@@ -13,11 +13,13 @@ from typing import Any, TypeVar
 
 import click
 import msgspec
+from rich.cells import cell_len, set_cell_size
 
 from ferrule.app import stores
 from ferrule.app.config import FILE_NAME, SQLITE, Config
 from ferrule.app.target import Plan, Target
 from ferrule.cli import terminal
+from ferrule.cli.decorators import combined
 from ferrule.core import redaction
 from ferrule.core.errors import SetupError, suggest
 from ferrule.core.store import Store, StoreError
@@ -32,36 +34,43 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 864
 _LONGEST_YEARS = 100
 _LONGEST_NAME = 128
 
-_OPTIONS = [
+_with_server_options = combined(
     click.option(
-        "--config", type=Path, metavar="FILE", help=f"The configuration. Default: {FILE_NAME}."
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help=f"The server's configuration file. Default: {FILE_NAME}.",
     ),
     click.option(
-        "--target", metavar="TARGET", help="What `ferrule run` serves, if that is not FILE."
+        "--target",
+        metavar="TARGET",
+        help="The TARGET of `ferrule run`, if it is not the configuration file or its folder.",
     ),
-]
-
-
-def _with_server_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 @click.group("token")
 def token_command() -> None:
-    """Create, list and revoke the tokens that [auth.issued] accepts.
+    """Create, list and revoke callers' tokens.
 
-    Run it as the server's user, with the server's environment variables. If you give
+    The configuration must have the table [auth.issued].
+
+    Run this command as the server's user, with the server's environment variables. If you give
     `ferrule run` the flag --store, set FERRULE_STORE to the same URL.
     """
 
 
 @token_command.command("create")
 @click.argument("name")
-@click.option("--role", "roles", multiple=True, metavar="ROLE", help="May be repeated.")
+@click.option(
+    "--role", "roles", multiple=True, metavar="ROLE", help="A role of the caller. May be repeated."
+)
 @click.option("--tenant", metavar="NAME", help="The caller's tenant.")
-@click.option("--expires", metavar="TIME", help="Such as 30m, 12h or 90d. Default: never.")
+@click.option(
+    "--expires",
+    metavar="TIME",
+    help="When the token expires, such as 30m, 12h or 90d. Default: never.",
+)
 @_with_server_options
 def create_command(
     name: str, roles: tuple[str, ...], tenant: str | None, expires: str | None, **server: Any
@@ -92,8 +101,8 @@ def create_command(
         is_free = earlier is None or token_table.decode(name, earlier).has_expired
         if not (is_free and await store.swap(TABLE, name, earlier, msgspec.to_builtins(stored))):
             raise SetupError(
-                f"{name!r} already has a token. Choose another name, or first end that token "
-                "with ferrule token revoke."
+                f"{name!r} already has a token. Choose another name, or first revoke that token "
+                "with `ferrule token revoke`."
             )
         with contextlib.suppress(StoreError):  # The token exists now, so it must be printed.
             await _warn_of_credentials(store, Owner(name, tenant))
@@ -122,14 +131,18 @@ def list_command(as_json: bool, **server: Any) -> None:
 @click.option(
     "--forget",
     is_flag=True,
-    help="Also remove NAME's personal credentials. NAME need not have an issued token.",
+    help="Also remove NAME's personal credentials. This works even if NAME has no token.",
 )
-@click.option("--tenant", metavar="NAME", help="For --forget, if several tenants have a NAME.")
+@click.option(
+    "--tenant",
+    metavar="NAME",
+    help="With --forget: the caller's tenant, if several tenants have this name.",
+)
 @_with_server_options
 def revoke_command(name: str, forget: bool, tenant: str | None, **server: Any) -> None:
-    """End the token of NAME. Every worker refuses it within a second."""
+    """Revoke the token of NAME. Every worker refuses it within a second."""
     if tenant is not None and not forget:
-        raise SetupError("--tenant goes with --forget. A name has only one token.")
+        raise SetupError("--tenant works only with --forget. Remove it: a name has only one token.")
     plan = _plan(**server, needs_issued=not forget)
 
     async def revoke(store: Store) -> None:
@@ -246,7 +259,7 @@ def _no_token(name: str, known: list[str], plan: Plan, forget: bool) -> SetupErr
         )
     if name.startswith(token_table.PREFIX):  # It may be a token, so it is not repeated.
         return SetupError("No token has that name. Give the caller's name, and not the token.")
-    hint = suggest(name, known) or " See the names with ferrule token list."
+    hint = suggest(name, known) or " See the names with `ferrule token list`."
     missing = "no token and no personal credentials" if forget else "no token"
     return SetupError(f"{name!r} has {missing} in {_store_name(plan)}.{hint}")
 
@@ -309,9 +322,10 @@ def _print_table(tokens: dict[str, IssuedToken]) -> None:
             expires += " (expired)"
         roles = ",".join(token.roles) or "-"
         rows.append([name, roles, token.tenant or "-", _time(token.created), expires])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    # A Chinese character takes two columns of a terminal.
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        terminal.say("  ".join(map(str.ljust, row, widths)).rstrip())
+        terminal.say("  ".join(map(set_cell_size, row, widths)).rstrip())
 
 
 def _time(seconds: float) -> str:

@@ -21,17 +21,19 @@ from ferrule.wire.messages import Json
 
 
 @click.command("trace", context_settings={"allow_interspersed_args": False})
-@click.option("--out", type=Path, metavar="FILE", help="Append the records here. Default: stderr.")
+@click.option(
+    "--out", type=Path, metavar="FILE", help="Append the records to this file. Default: stderr."
+)
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 def trace_command(out: Path | None, command: tuple[str, ...]) -> None:
-    """Record the traffic between a host and a stdio server, as JSON Lines.
+    """Record the traffic between a host and a stdio server.
 
     \b
     In the host's settings, put this in front of the server's command:
       ferrule trace --out /tmp/mcp.jsonl -- python server.py
 
-    The bytes pass unchanged, and the exit status is the server's. In the records, values under
-    names such as password or token are redacted.
+    The bytes pass unchanged, and the exit status is the server's. Each record is a line of JSON.
+    Values under names such as password or token are redacted.
     """
     try:
         sink = os.open(out, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600) if out else 2

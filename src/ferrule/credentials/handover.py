@@ -64,7 +64,9 @@ class Handover:
             request: _Action = msgspec.convert(body, _Action)
         except msgspec.ValidationError:
             # The error itself could repeat a part of the secret.
-            text = "This is no request of `ferrule connect`. Use the version that the server runs."
+            text = (
+                "The request is not valid. Use `ferrule connect` of the server's Ferrule version."
+            )
             raise ProtocolError(INVALID_PARAMS, text) from None
         try:
             return await self._answer(caller, request)
@@ -98,7 +100,7 @@ class Handover:
 
     def _keyring(self, name: str) -> Keyring:
         if name not in self._keyrings:
-            known = f" These do: {', '.join(self._keyrings)}."
+            known = f" Use one of: {', '.join(self._keyrings)}."
             hint = suggest(name, self._keyrings) or known
             raise ToolError(f"Nothing named {brief(name)} takes personal credentials here.{hint}")
         return self._keyrings[name]

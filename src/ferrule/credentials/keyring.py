@@ -55,8 +55,8 @@ class Keyring:
         )
         if self.vault.has_key_in_store:
             log.warning(
-                "The key to the personal credentials for %s is in the store beside them. Set "
-                "FERRULE_SECRET, so that a copy of the store does not give them away.",
+                "The personal credentials for %s are in the same store as their key. Set "
+                "FERRULE_SECRET, so that a copy of the store is not enough to decrypt them.",
                 self.name,
             )
 
@@ -66,7 +66,7 @@ class Keyring:
         stored = await self.find(owner)
         if stored is None:
             raise NotConnected(
-                f"{self.name} needs a credential of your own, and has none. "
+                f"{self.name} needs a credential of your own, and you have not given one. "
                 f"{self.how_to_connect(call)}"
             )
         return owner, stored

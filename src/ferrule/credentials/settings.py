@@ -33,7 +33,9 @@ class PersonalLogin(msgspec.Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.client_secret and not (self.client_id and self.issuer):
-            raise ValueError("client_secret needs client_id, and the issuer that may be sent it")
+            raise ValueError(
+                "client_secret also needs client_id and issuer. Only that issuer is sent the secret"
+            )
 
 
 class PersonalHeaders(msgspec.Struct, kw_only=True):
@@ -67,6 +69,6 @@ class Personal(PersonalHeaders, kw_only=True):
     def _check_choice(self) -> None:
         templates.check_values("env", self.env, [templates.SECRET])
         if sum(map(bool, (self.headers, self.env, self.oauth))) != 1:
-            raise ValueError("give one of headers, env and oauth")
+            raise ValueError("give exactly one of headers, env and oauth")
         if not self.oauth and not templates.has_secret(self.headers | self.env):
             raise ValueError("write {secret} where each caller's own secret goes")

@@ -31,9 +31,14 @@ def check_headers(setting: str, templates: Mapping[str, str], fields: Collection
     """The same, and also for what cannot be sent as a header."""
     for name, template in templates.items():
         if not _HEADER_NAME.fullmatch(name):
-            raise ValueError(f"{setting} has {name!r}, which is not a header's name. Correct it")
+            raise ValueError(
+                f"{setting} has {name!r}, which is not a valid header name. "
+                "Use ASCII letters, digits and hyphens"
+            )
         if _OF_THE_PROTOCOL.fullmatch(name):
-            raise ValueError(f"{setting}.{name} belongs to the protocol. Use another header")
+            raise ValueError(
+                f"{setting}.{name} is a header that HTTP or MCP sets. Use another name"
+            )
         if not template.isprintable():
             raise ValueError(f"{setting}.{name} has a line break or control character. Remove it")
     check_values(setting, templates, fields)

@@ -90,7 +90,9 @@ class PersonalTokens:
         if self._late_save:  # Until it ends, the stored refresh token may be a spent one.
             _, waiting = await asyncio.wait([self._late_save], timeout=DEADLINE_SECONDS)
             if waiting:
-                raise ToolError("The store has not yet taken the last refresh.")
+                raise ToolError(
+                    "The tokens of the last refresh are not yet stored. Try again shortly."
+                )
         async with contextlib.AsyncExitStack() as stack:
             issuer: Issuer | None = None
             while not self._is_closed:

@@ -18,7 +18,7 @@ from ferrule.wire.messages import LIST_METHODS, LISTS, EntryKind
 _REFUSED_SECONDS = 5
 
 
-class Audience(Protocol):
+class CallerListeners(Protocol):
     """The listeners of the account's owner."""
 
     def list_changed(self, kind: EntryKind) -> None: ...
@@ -37,7 +37,7 @@ class Account:
         access: Access,
         make_entries: Callable[[Upstream, str], list[Entry]],
         fallback_resource: Entry,
-        audience: Audience,
+        listeners: CallerListeners,
     ) -> None:
         self.credential_id = access.credential_id
         self.upstream = Upstream(name, table, environment.limits, self, access)
@@ -49,7 +49,7 @@ class Account:
         self._access = access
         self._make_entries = make_entries
         self._fallback_resource = fallback_resource
-        self._audience = audience
+        self._listeners = listeners
         self._offer = Offer({}, None, None)
         self._user_count = 0
         self._down_since = 0.0
@@ -107,11 +107,11 @@ class Account:
         entries = {**self._offer.entries, kind: self._make_entries(self.upstream, method)}
         self._offer = Offer(entries, self._offer.instructions, self._offer.fallback_resource)
         if self._announces:
-            self._audience.list_changed(kind)
+            self._listeners.list_changed(kind)
 
     def resource_updated(self, uri: str) -> None:
         """Pass on the upstream's notice."""
-        self._audience.resource_updated(uri)
+        self._listeners.resource_updated(uri)
 
     def state_changed(self) -> None:
         """Take over what the upstream says about itself. Its health concerns no other caller."""

@@ -142,7 +142,8 @@ class PooledConnection:
             self.on_ambiguous_question()
         if not asker and self.calls:
             raise ProtocolError(
-                INTERNAL_ERROR, "The gateway cannot tell whose question this is. Call again."
+                INTERNAL_ERROR,
+                "The gateway cannot tell which user this request is for. Call again.",
             )
         if not asker or not asker.ask:
             raise ProtocolError(INTERNAL_ERROR, f"This caller's client cannot answer {method}.")
@@ -182,7 +183,9 @@ def _command(table: settings.Upstream, access: Access) -> Command:
     ancestry = os.environ.get(_ANCESTRY, "")
     digest = hashlib.sha256(repr((argv, table.cwd)).encode()).hexdigest()[:16]
     if digest in ancestry:
-        raise SetupError("It is this gateway itself. Remove it from the gateway's servers.")
+        raise SetupError(
+            "Its command starts this gateway itself. Remove it from the gateway's servers."
+        )
     env = {**table.env, **access.env, _ANCESTRY: f"{ancestry} {digest}"}
     return Command(argv, env, table.cwd, sheltered=True, secrets=[access.secret or ""])
 

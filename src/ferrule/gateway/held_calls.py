@@ -24,8 +24,8 @@ _HEARTBEAT_SECONDS = 1
 _SILENCE_SECONDS = 5
 _MOST_QUESTIONS = 32
 _GONE = (
-    "The upstream's call is no longer waiting for this answer: it was answered already, its time "
-    "ran out, or its worker stopped. It may have run in part."
+    "The upstream's call is no longer waiting for this answer. It was answered already, it timed "
+    "out, or its worker stopped. It may have run in part."
 )
 
 
@@ -63,7 +63,8 @@ class _Held:
         capabilities.require([question], self._askable)
         if len(self.questions) >= _MOST_QUESTIONS or len(self._asking - {self}) >= table.held_calls:
             raise ProtocolError(
-                INTERNAL_ERROR, "The gateway holds too many calls (held_calls). Try again later."
+                INTERNAL_ERROR,
+                "Too many calls are waiting for user input. Try again later, or raise held_calls.",
             )
         key, answer = f"question-{next(self._keys)}", asyncio.Future[Json]()
         self.questions[key] = question, answer
@@ -93,12 +94,12 @@ class HeldCalls:
         # Those that wait for an answer, each with what undoes its waiting.
         self._parked: dict[str, tuple[_Held, contextlib.ExitStack]] = {}
         self._asking: set[_Held] = set()
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background_tasks: set[asyncio.Task[None]] = set()
 
     @property
     def is_busy(self) -> bool:
         """Whether a call waits for an answer, or goes on for another worker."""
-        return bool(self._parked or self._chores)
+        return bool(self._parked or self._background_tasks)
 
     async def begin(self, call: UpstreamCall, askable: Json) -> Outcome:
         """Run a call until it ends or asks. `askable` is what its client can answer."""
@@ -108,7 +109,7 @@ class HeldCalls:
         """Give a held call its answers. The seal on the state binds `id` to its caller."""
         held = self._unpark(id)
         if held:
-            return await self._go_on(held, answers, notify)
+            return await self._continue(held, answers, notify)
         return await self._resume_elsewhere(id, answers, notify)
 
     def drop(self, id: str, refusal: ProtocolError | None = None) -> None:
@@ -121,7 +122,7 @@ class HeldCalls:
         for id in list(self._parked):
             self.drop(id)
 
-    async def _go_on(self, held: _Held, answers: Json, notify: Notify) -> Outcome:
+    async def _continue(self, held: _Held, answers: Json, notify: Notify) -> Outcome:
         held.call.call.notify = notify
         for key in answers.keys() & held.questions.keys():
             _, answer = held.questions.pop(key)
@@ -145,7 +146,7 @@ class HeldCalls:
 
         def on_answers(event: tuple[str, Json]) -> None:
             if self._unpark(id):
-                self._in_background(self._go_on_for_another(held, *event))
+                self._in_background(self._continue_for_other_worker(held, *event))
 
         self._parked[id] = held, undo
         seconds = held.upstream.table.hold_seconds
@@ -185,7 +186,7 @@ class HeldCalls:
                 self._in_background(self._store.publish(f"{channel} cancel", None))
                 raise
 
-    async def _go_on_for_another(self, held: _Held, channel: str, answers: Json) -> None:
+    async def _continue_for_other_worker(self, held: _Held, channel: str, answers: Json) -> None:
         events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
 
         def notify(method: str, params: Json) -> None:
@@ -194,7 +195,7 @@ class HeldCalls:
 
         async def go_on() -> None:
             try:
-                outcome = await self._go_on(held, answers, notify)
+                outcome = await self._continue(held, answers, notify)
                 if isinstance(outcome, Finished):
                     # Every worker decodes what is published, so that must not be able to fail.
                     outcome = Finished(encoded.decoded(outcome.result))
@@ -224,6 +225,6 @@ class HeldCalls:
             with contextlib.suppress(StoreError):  # The other worker's wait runs out.
                 await work
 
-        chore = asyncio.create_task(quietly())
-        self._chores.add(chore)
-        chore.add_done_callback(self._chores.discard)
+        task = asyncio.create_task(quietly())
+        self._background_tasks.add(task)
+        task.add_done_callback(self._background_tasks.discard)

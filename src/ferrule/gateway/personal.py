@@ -133,7 +133,7 @@ class PersonalProvider(ForwardingProvider):
             access,
             self._make_entries,
             self._fallback_resource,
-            _Audience(self._listeners, owner, self),
+            _CallerListeners(self._listeners, owner, self),
         )
 
     def _make_entries(self, upstream: Upstream, method: str) -> list[Entry]:
@@ -152,7 +152,7 @@ class PersonalProvider(ForwardingProvider):
     def _credential_changed(self, owner: Owner, id: str | None) -> None:
         self._accounts.credential_changed(owner, id)
         for kind in ENTRY_KINDS:
-            _Audience(self._listeners, owner, self).list_changed(kind)
+            _CallerListeners(self._listeners, owner, self).list_changed(kind)
 
     @contextlib.contextmanager
     def _listening(self, owner: Owner, listener: Listener) -> Iterator[None]:
@@ -182,7 +182,7 @@ class PersonalProvider(ForwardingProvider):
                 await asyncio.sleep(_SUBSCRIBE_SECONDS)
 
 
-class _Audience:
+class _CallerListeners:
     """Those of a provider's listeners that are one owner's."""
 
     def __init__(

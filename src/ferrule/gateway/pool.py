@@ -74,7 +74,7 @@ class Pool:
                 if waited > self._table.timeout:
                     raise ToolError(
                         f"The upstream {self._name} is busy with other users' calls, and did not "
-                        "run this one. Try again, or raise its connections."
+                        "run this one. Try again, or raise its setting `connections`."
                     )
                 if self._takes_turns and waited >= TURN_SECONDS:
                     self._grow_soon()
@@ -153,12 +153,15 @@ class Pool:
                 self._connections.append(await self._connect())
             except (TransportError, ProtocolError) as error:
                 problem = self._hide(str(error))
-                log.warning("Upstream %s gives no further connection: %r", self._name, problem)
+                log.warning(
+                    "Cannot open another connection to upstream %s: %r", self._name, problem
+                )
                 await asyncio.sleep(_RETRY_OPEN_SECONDS)
             self._wake()
         elif self._table.connections == 1 and self.first.abandoned_by and not self.first.calls:
             log.warning(
-                "Upstream %s is restarted, since a cancelled call may still ask", self._name
+                "Upstream %s is restarted, because a cancelled call may still request input",
+                self._name,
             )
             self.stop_accepting()
             self._on_unusable()

@@ -40,30 +40,37 @@ class Upstream(msgspec.Struct, kw_only=True):
         if self.url and not re.match(r"https?://.", self.url, re.IGNORECASE):
             raise ValueError("url must start with http:// or https://")
         if (self.args or self.env) if self.url else self.headers:
-            raise ValueError("headers go with url, and args and env with command")
+            raise ValueError("headers works only with url. args and env work only with command")
         if self.url:
             self.cwd = None  # It has no effect, so it must not count as a change.
         self.prefix = None if self.prefix is True else self.prefix
         if not re.fullmatch(r"[\w.-]{0,40}", self.prefix or "", re.ASCII):
-            raise ValueError("prefix takes at most 40 ASCII letters, digits, _, - and .")
+            raise ValueError("prefix takes at most 40 ASCII letters, digits, dots, _ and -")
         if self.revision not in (None, *REVISIONS):
             raise ValueError(f"revision must be one of {', '.join(REVISIONS)}")
         self._check_credentials()
 
     def _check_credentials(self) -> None:
         if self.command and (self.caller_headers or self.client_credentials):
-            raise ValueError("caller_headers and client_credentials go with url")
+            raise ValueError(
+                "caller_headers and client_credentials work only with url. Remove them"
+            )
         templates.check_headers("caller_headers", self.caller_headers, templates.CALLER_FIELDS)
         names = {name.lower() for name in (*self.headers, *self.caller_headers)}
         personal = self.personal
         if (self.client_credentials or (personal and personal.oauth)) and "authorization" in names:
-            raise ValueError("an OAuth login sets the Authorization header. Remove the other one")
+            raise ValueError(
+                "The OAuth login sets the Authorization header. "
+                "Remove it from headers and caller_headers"
+            )
         if not personal:
             return
         if self.client_credentials:
             raise ValueError("give either personal or client_credentials")
         if bool(personal.env) != bool(self.command):
-            raise ValueError("personal.env goes with command, and its headers and oauth with url")
+            raise ValueError(
+                "With command, use personal.env. With url, use personal.headers or personal.oauth"
+            )
         templates.check_apart(self.caller_headers, personal.headers)
 
 

@@ -33,7 +33,7 @@ _CONNECT_SECONDS = 10
 _SUBSCRIBE_SECONDS = 3
 
 
-class Owner(Protocol):
+class UpstreamObserver(Protocol):
     """Is told what happens to an upstream."""
 
     def list_changed(self, method: str) -> None: ...
@@ -51,7 +51,12 @@ class Upstream:
     """
 
     def __init__(
-        self, name: str, table: settings.Upstream, limits: Limits, owner: Owner, access: Access
+        self,
+        name: str,
+        table: settings.Upstream,
+        limits: Limits,
+        observer: UpstreamObserver,
+        access: Access,
     ) -> None:
         self.name = name
         self.table = table
@@ -68,7 +73,7 @@ class Upstream:
         # Set except while an attempt to connect is under way.
         self.settled = asyncio.Event()
         self._limits = limits
-        self._owner = owner
+        self._observer = observer
         self._pool: Pool | None = None
         # Set when the connection should be checked before the next regular probe.
         self._needs_check = asyncio.Event()
@@ -166,8 +171,8 @@ class Upstream:
             # A subprocess has no way to say that it was the credential.
             doubt = f" Your credential may be wrong. {self.access.advice}" * bool(self.access.env)
             raise ToolError(
-                f"The upstream {self.name} is down, and the call did not run. Try again later; "
-                f"the gateway's log has the details.{doubt}"
+                f"The upstream {self.name} is down, and the call did not run. Try again later. "
+                f"The gateway's log has the details.{doubt}"
             )
         return self._pool
 
@@ -185,12 +190,12 @@ class Upstream:
         page_uris = list(filter(None, map(apps.page_of, self.lists["tools/list"].items)))
         if page_uris != self.page_uris:
             self.page_uris = page_uris
-            self._owner.list_changed("resources/list")
-        self._owner.list_changed(method)
+            self._observer.list_changed("resources/list")
+        self._observer.list_changed(method)
 
     def _set_health(self, health: Health) -> None:
         self.health = health
-        self._owner.state_changed()
+        self._observer.state_changed()
 
     async def _reconnect_for_ever(self) -> None:
         failures = 0
@@ -279,7 +284,7 @@ class Upstream:
     async def _resubscribe(self, pool: Pool, uri: str) -> None:
         pool.first.add_user(object())
         await self._subscribe(pool, uri)
-        self._owner.resource_updated(uri)
+        self._observer.resource_updated(uri)
 
     async def _subscribe(self, pool: Pool, uri: str | None) -> None:
         """To a resource, or without one, to the lists."""
@@ -308,7 +313,7 @@ class Upstream:
 
     def _on_notification(self, method: str, params: Json) -> None:
         if method == messages.RESOURCE_UPDATED:
-            self._owner.resource_updated(str(params.get("uri")))
+            self._observer.resource_updated(str(params.get("uri")))
         for name, listed in LISTS.items():
             if method == messages.LIST_CHANGES[listed.change] and self._pool:
                 self.lists[name].invalidate(self._pool.first.client)

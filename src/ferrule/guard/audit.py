@@ -53,7 +53,8 @@ class AuditLog:
             self._append(b"")
         except OSError as error:
             raise SetupError(
-                f"Cannot write to {table.path}: {error.strerror}. Correct path under [audit]."
+                f"Cannot write to {table.path}: {error.strerror}. "
+                "Check that its folder exists and is writable, or change `path` under [audit]."
             ) from None
 
     def __call__(self, event: Event) -> None:
@@ -93,7 +94,9 @@ class AuditLog:
         except OSError as error:
             self._is_failing = True
             text = data.decode().rstrip()
-            log.error("Cannot write to %s (%s), so here:\n%s", self._path, error.strerror, text)
+            log.error(
+                "Cannot write to %s (%s). Its lines follow:\n%s", self._path, error.strerror, text
+            )
 
     def _begin_line(self, event: CallStarted) -> Json:
         method = event.subject.method

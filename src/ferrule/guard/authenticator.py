@@ -71,8 +71,8 @@ class Authenticator:
         raise AuthenticationError(
             401,
             None,
-            "No trusted proxy named the caller. Connect through the proxy, or correct addresses "
-            "and name_header under [auth.proxy].",
+            "No trusted proxy named the caller. Connect through the proxy, or check the keys "
+            "addresses and name_header under [auth.proxy].",
         )
 
 

@@ -38,7 +38,7 @@ def absence(claims: Json, setting: str, path: ClaimPath) -> str:
     else:
         hint = f"The token's claims are {brief(', '.join(claims), 300)}."
     return (
-        f"A token has no claim {shown(path)}. If it should, correct {setting} under [auth.jwt]. "
+        f"A token has no claim {shown(path)}. Check the key {setting} under [auth.jwt]. "
         f"{hint} This is logged only once."
     )
 

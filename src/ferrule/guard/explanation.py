@@ -36,7 +36,7 @@ class Explainer:
         if not self._has_roles:
             reason = "no roles are defined"
         elif not allowing:
-            reason = "it comes with other tools"
+            reason = "allowed together with other tools"
         else:
             reason = "; or ".join(self._with_rules(role, kind, name) for role in allowing)
         if kind == "tool" and self.grant.needs_confirmation(name):

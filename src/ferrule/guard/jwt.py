@@ -108,12 +108,12 @@ class Issuer:
             str(one).rstrip("/") for one in (audience if type(audience) is list else [audience])
         ]
         if settings.audience.rstrip("/") not in named:
-            raise _invalid(f"is for another audience. Ask for one for {settings.audience}")
+            raise _invalid(f"is for another audience. Get a token for {settings.audience}")
         begins, expires = claims.get("nbf", 0), claims.get("exp")
         if not isinstance(expires, int | float) or not isinstance(begins, int | float):
             raise _invalid("does not say when it expires")
         if begins > time.time() + _LEEWAY_SECONDS:
-            raise _invalid("is not valid yet. Check the clocks")
+            raise _invalid("is not valid yet. Check the clocks of the issuer and of this server")
         if "cnf" in claims:
             raise _invalid("is bound to a key, which this server cannot check. Use a bearer token")
         name = _text(claim_paths.find(claims, settings.name_claim))
@@ -168,7 +168,7 @@ class Issuer:
                 found = await _get(url)
                 if found.get("issuer") == issuer and is_secure(keys := str(found.get("jwks_uri"))):
                     return keys
-        raise LookupError("no metadata names that very issuer and an https jwks_uri")
+        raise LookupError("found no metadata with exactly this issuer and an https jwks_uri")
 
 
 async def _get(url: str) -> Json:

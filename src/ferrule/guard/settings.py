@@ -56,9 +56,11 @@ class Jwt(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         self.resource = self.resource or self.audience
         if not re.fullmatch(r"https?://[!$-\[\]-~]+", self.resource):
-            raise ValueError("resource must be this server's public URL, unless audience is that")
+            raise ValueError("Set resource to this server's public URL. Its default is audience")
         if not is_secure(self.jwks_url or self.issuer):
-            raise ValueError("keys must come over https. Correct issuer or jwks_url")
+            raise ValueError(
+                "The signing keys must come over https. Use an https URL for issuer or jwks_url"
+            )
         for key in ("scopes", "advertised_scopes"):
             if not all(re.fullmatch(r"[!#-\[\]-~]+", one) for one in getattr(self, key) or ()):
                 raise ValueError(f"{key} takes one ASCII word for each scope")
@@ -81,7 +83,8 @@ class Proxy(msgspec.Struct, kw_only=True):
                 ipaddress.ip_network(address, strict=False)
             except ValueError:
                 raise ValueError(
-                    f"addresses takes the proxy's, as in 10.0.0.5 or 10.0.0.0/24, not {address!r}"
+                    f"addresses has {address!r}. Write the proxy's IP address or network, "
+                    "such as 10.0.0.5 or 10.0.0.0/24"
                 ) from None
 
 
@@ -105,7 +108,7 @@ class Auth(msgspec.Struct, kw_only=True):
         """What is allowed here, but is probably a mistake."""
         return [
             f"The token of {name!r} is short enough to guess. Use 32 random characters, "
-            "or ferrule token create."
+            "or `ferrule token create`."
             for name, one in self.tokens.items()
             if len(one.token) < _SHORTEST_SAFE_TOKEN
         ]
@@ -122,13 +125,13 @@ class Rule(msgspec.Struct, kw_only=True):
         if all(value is None for value in msgspec.structs.astuple(self)):
             raise ValueError("a rule needs one_of, pattern, min, max or under")
         if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("min is above max, so nothing could pass")
+            raise ValueError("min is above max, so no value could pass. Change one of them")
         try:
             re.compile(self.pattern or "")
         except re.error as error:
             raise ValueError(f"pattern is not a regular expression: {error}") from None
         if any(".." in re.split(r"[/\\]", folder) for folder in self.under or ()):
-            raise ValueError("under takes folders without ..")
+            raise ValueError("under has a folder with '..' in its path. Write the path without it")
 
 
 class Policy(msgspec.Struct, kw_only=True):

@@ -56,7 +56,7 @@ def _check_unknown_tool(where: str, name: str, known: Collection[str], down: lis
         log.warning("%s has %r, which matches no tool", where, name)
         return
     if not _may_have_prefix(name, down):
-        raise SetupError(f"{where} names {name!r}, which is no tool.{suggest(name, known)}")
+        raise SetupError(f"{where} names {name!r}, which is not a tool.{suggest(name, known)}")
     log.warning("%s names %r, which cannot be checked while an upstream is down", where, name)
 
 
@@ -74,12 +74,12 @@ def _check_arguments(
         for name in rules.keys() - known.keys():
             hint = suggest(name, known) or f" Its arguments are: {', '.join(known) or 'none'}."
             raise SetupError(
-                f"{where} has a rule on {tool}'s {name!r}, which is no argument.{hint}"
+                f"{where} has a rule on {name!r}, which is not an argument of {tool}.{hint}"
             )
         binds_other_tools = tool in path_tools and rules.keys() == {"path"}
         if not allowed.match(tool) and not binds_other_tools:
             raise SetupError(
-                f"{where} has rules on {tool}, which hold only if it allows that tool. "
+                f"{where} has rules on {tool}, but does not allow that tool. "
                 "Add it to the role's tools, or move the rules."
             )
 
@@ -88,7 +88,7 @@ def _warn_of_negations(where: str, role: Role) -> None:
     for name in role.tools:
         if name.startswith("!"):
             log.warning(
-                "%s has %r in tools, but ! means nothing. To take a tool away, write deny = [%r].",
+                "%s has %r in tools, but ! has no effect. To exclude a tool, write deny = [%r].",
                 where,
                 name,
                 name[1:],
@@ -96,7 +96,7 @@ def _warn_of_negations(where: str, role: Role) -> None:
     for name in (*role.prompts, *role.resources):
         if name.startswith("!"):
             log.warning(
-                "%s has %r, but ! means nothing. deny is for tools, so list only what is allowed.",
+                "%s has %r, but ! has no effect. List only the allowed prompts and resources.",
                 where,
                 name,
             )
@@ -105,4 +105,4 @@ def _warn_of_negations(where: str, role: Role) -> None:
 def _warn_of_unknown_tools(where: str, role: Role, known: Collection[str]) -> None:
     for tool in role.tools:
         if tool not in known and not set(tool) & set("*{!"):
-            log.warning("%s names %r, which is no tool.%s", where, tool, suggest(tool, known))
+            log.warning("%s names %r, which is not a tool.%s", where, tool, suggest(tool, known))

@@ -60,7 +60,8 @@ def read(path: Path) -> Pins:
         sources = msgspec.convert(data, _File).sources
     except (ValueError, RecursionError) as error:
         raise SetupError(
-            f"{path} is not a pins file: {error}. Restore it, or delete it and run `ferrule pin`."
+            f"{path} is not a valid pins file: {error}. Fix that error, or restore the file. To "
+            "approve all that the server offers now, delete the file and run `ferrule pin`."
         ) from None
     pins: Pins = {}
     for name, source in sources.items():
