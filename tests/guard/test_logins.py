@@ -114,5 +114,5 @@ def test_a_client_id_with_dots_in_the_path_to_the_roles(tmp_path, is_list):
                 jwt = issuer.signed(aud=audience, resource_access=access, exp=time.time() + seconds)
                 said = text(whoami(server.url, jwt).json["result"])
                 assert said == ("李雷 acme clerk" if is_list else "李雷 acme ")
-    warnings = [line for line in server.log.splitlines() if "correct roles_claim" in line]
+    warnings = [line for line in server.log.splitlines() if "Check the key roles_claim" in line]
     assert [as_list in line for line in warnings] == ([] if is_list else [True])

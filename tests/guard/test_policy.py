@@ -198,7 +198,7 @@ def test_a_confirmation_cannot_be_sent_before_it_is_asked_for(shop):
         ("roles.a.arguments.export.limit = { maximum = 1 }", "Unknown key"),
         ("roles.a.arguments.export.limit = {}", "a rule needs"),
         ("roles.a.arguments.export.limit = { max = 1 }", "but does not allow that tool"),
-        ("policy.confirm = ['refnud*']", "which is no tool"),
+        ("policy.confirm = ['refnud*']", "which is not a tool"),
         ("roles.a.rate = '5/week'", '"600/minute"'),
         ("policy.confirm = ['refnud']", "Did you mean 'refund'?"),
         ("roles.clerk = {}\nauth.stdio.roles = ['clrek']", "Did you mean 'clerk'?"),
