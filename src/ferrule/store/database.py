@@ -163,7 +163,7 @@ def problem_with(path: Path) -> str | None:
 
 
 def _cannot_use(path: Path, cause: str) -> str:
-    return f"Cannot use the store {path}: {cause}. Mend that, or name another store."
+    return f"Cannot use the store {path}: {cause}. Fix that, or use another store."
 
 
 def _connect(path: Path, migrates: bool) -> sqlite3.Connection:

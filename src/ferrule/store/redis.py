@@ -174,7 +174,7 @@ class RedisStore(Store):
             # This error's own text describes each sentinel's connection, password included.
             problem = _NO_PRIMARY if isinstance(error, MasterNotFoundError) else error
             detail = (
-                f"Cannot use the store {self._shown}: {problem} Mend that, or name another store."
+                f"Cannot use the store {self._shown}: {problem} Fix that, or use another store."
             )
             self._unreachable = detail if is_down else None
             raise self.outages.begin(cause, detail) from None
