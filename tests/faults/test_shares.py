@@ -100,4 +100,4 @@ async def test_64_hung_calls_of_a_def_tool_leave_the_sources_working(tmp_path):
             await asyncio.to_thread(process.logged, "has a free thread again")
             assert (await client.call_tool("add", {"a": 5, "b": 3})).data == 8
             assert (get(process, "ready")[0], get(process, "health")[1]) == (200, {"status": "ok"})
-    assert process.log.count("lost all 64 threads (limits.threads)") == 1
+    assert process.log.count("no free thread: all 64 (limits.threads)") == 1

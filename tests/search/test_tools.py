@@ -322,3 +322,9 @@ def test_the_list_command_ranks_any_servers_tools(tmp_path, config):
     assert "  1. refund(" in run(*FERRULE, "list", target, "--search", "refunding").stdout
     done = run(*FERRULE, "list", target, "--search", "zeppelin", "--json")
     assert json.loads(done.stdout) == {"query": "zeppelin", "tools": []}
+
+
+async def test_the_description_counts_a_single_tool(shop, tmp_path):
+    listed = "search.listed = ['*_order*', 'task_*']"
+    async with Client(Configured(shop, tmp_path, SEARCH + listed)) as client:
+        assert "There is 1 more tool, about: report" in (await client.list_tools())[0].description

@@ -126,6 +126,12 @@ def test_a_page_must_be_utf_8(page):
         Server("shop").tool(lambda: 0, name="show", ui=page)
 
 
+def test_an_empty_page_is_refused(page):
+    page.write_text("\n", encoding="utf-8-sig")
+    with pytest.raises(ValueError, match="is empty"):
+        Server("shop").tool(lambda: 0, name="show", ui=page)
+
+
 async def test_an_included_app_may_call_a_tool_without_the_prefix(server):
     outer = Server("outer")
     outer.include(server, prefix="a_")

@@ -481,9 +481,11 @@ async def test_two_dependencies_with_one_override_get_a_value_each(server):
 def test_mistakes_fail_at_registration(server):
     def paging(limit: int): ...
 
-    with pytest.raises(TypeError, match="its URI cannot give it"):
+    with pytest.raises(TypeError, match="both a Depends and a variable"):
         server.resource("a://{user}")(lambda user=Depends(dict): None)
-    with pytest.raises(TypeError, match=r"in the dependency 'paging', nothing gives .*'limit'"):
+    with pytest.raises(
+        TypeError, match=r"in the dependency 'paging', the parameter 'limit' gets no"
+    ):
         server.tool(lambda page=Depends(paging): None, name="a")
     with pytest.raises(TypeError, match=r"needs Depends\(fn\)"):
         server.tool(lambda page=Depends: None, name="a")

@@ -82,7 +82,7 @@ def test_a_tool_error_keeps_its_text(server):
     ("uri", "fn", "complaint"),
     [
         ("a://{x}", lambda: 1, "no parameter"),
-        ("a://b", lambda x: 1, "may not give 'x'"),
+        ("a://b", lambda x: 1, "'x' is required, but its URI can lack it"),
         ("a://{#x}", lambda x: 1, "unknown"),
         ("a://{x", lambda x: 1, "braces"),
         ("plain", lambda: 1, "scheme"),

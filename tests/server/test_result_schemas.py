@@ -193,7 +193,7 @@ def test_structure_can_be_turned_off(server, value, annotation, shown):
 
 
 def test_no_structure_and_a_schema_exclude_each_other(server):
-    with pytest.raises(ValueError, match="remove one of the two"):
+    with pytest.raises(ValueError, match="both structured=False and output_schema"):
         server.tool(lambda: 1, name="one", structured=False, output_schema=DATED)
 
 

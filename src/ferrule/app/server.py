@@ -248,7 +248,7 @@ class Server:
         if not isinstance(prefix, str):
             raise TypeError('prefix must be text, as in prefix="billing_".')
         if self._definition.running:
-            raise RuntimeError("The server is running. Include others before it starts.")
+            raise RuntimeError("The server is running. Call include before it starts.")
         included = definition_of(other)
         try:
             self._definition.include(included, prefix)

@@ -128,7 +128,7 @@ class Provider:
             self.changes.health_changed("stuck" if is_stuck else "up")
             if is_stuck:
                 log.error(
-                    "%s has lost all %d threads (%s) to cancelled calls that have not returned. "
+                    "%s has no free thread: all %d (%s) still run calls that were cancelled. "
                     "Give their blocking operations a timeout, or restart this worker.",
                     self.label,
                     size,

@@ -323,7 +323,11 @@ class Routes:
         table.clashes.append(route)
         if entry.gives_way and (provider, name) not in self._warned:
             self._warned.add((provider, name))
-            log.warning("%s: %r is left out, because that name is taken", provider.name, name)
+            log.warning(
+                "%s: %r is left out, because that name is taken. To serve both, rename one.",
+                provider.name,
+                name,
+            )
 
     def _add_remote(self, table: Table[Entry], provider: Provider, entry: Entry) -> None:
         name = entry.name

@@ -90,8 +90,8 @@ class Shares:
         self._events.emit(Overloaded())
         return ProtocolError(
             UNAVAILABLE,
-            f"This call did not run, because what serves it is busy with {calls} others. "
-            "Try again shortly, or raise limits.calls.",
+            "This call did not run, because this part of the server is busy "
+            f"(unfinished calls: {calls}). Try again shortly, or raise limits.calls.",
         )
 
     def _check_later(self, provider: Provider) -> None:

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -60,8 +61,7 @@ class Embedder:
         self._headers = {"Content-Type": "application/json"}
         if settings.api_key:
             self._headers["Authorization"] = f"Bearer {settings.api_key}"
-        folder = platformdirs.user_cache_path("ferrule", appauthor=False)
-        self._cache = VectorCache(folder / "embeddings-1.db")
+        self._cache = VectorCache(_cache_path())
         self._web: web.Web | None = None
         # When it may be tried again. None while it works.
         self._retry_at: float | None = None
@@ -91,7 +91,9 @@ class Embedder:
             await asyncio.to_thread(self._cache.put, new)
             found |= new
         if len({len(data) for data in found.values()}) > 1:
-            raise self._failure("its vectors differ in size from the cached ones. Delete the cache")
+            raise self._failure(
+                f"its vectors differ in size from the cached ones. Delete {_cache_path()}"
+            )
         return np.stack([np.frombuffer(found[key], np.float32) for key in keys])
 
     def _key(self, text: str) -> bytes:
@@ -140,7 +142,9 @@ class Embedder:
 def nearest(ids: Sequence[int], matrix: Vectors, query: Vectors, count: int) -> Ranking:
     """The rows that are closest to a query. `ids` has the id of each row."""
     if matrix.shape[1:] != query.shape:
-        log.warning("The embeddings model has changed. Delete the cache, and restart the server.")
+        log.warning(
+            "The embeddings model has changed. Delete %s, and restart the server.", _cache_path()
+        )
         raise EmbeddingsUnavailable
     scores = matrix @ query
     best = np.argsort(-scores)[: max(count, _FUSION_DEPTH)]
@@ -158,6 +162,10 @@ def fused(by_words: Ranking, by_meaning: Ranking) -> Ranking:
     span = by_meaning[0][1] - floor
     nearness = [(id, (score - floor) / span if span else 1) for id, score in by_meaning]
     return combined(by_words, nearness, _NEAREST_BONUS)
+
+
+def _cache_path() -> Path:
+    return platformdirs.user_cache_path("ferrule", appauthor=False) / "embeddings-1.db"
 
 
 def _unit(vector: list[float]) -> Vectors:

@@ -73,7 +73,7 @@ class SearchFront:
         for name in () if self._routes.remote else listed:
             if not any(map(Patterns([name]).match, names)):
                 log.warning(
-                    "search.listed names %r, which is no tool.%s", name, suggest(name, names)
+                    "search.listed has %r, but no tool has that name.%s", name, suggest(name, names)
                 )
 
     def __call__(self, call: Call, next: Handler) -> Awaitable[Outcome]:
@@ -145,8 +145,10 @@ class SearchFront:
             else:
                 groups[self._group_of(tool["name"], route)].append(tool)
         count = sum(map(len, groups.values()))
-        about = f" There are {count} more tools, about: {summary.summarise(groups)}." * bool(count)
-        first = [tool | {"description": tool.get("description", "") + about} for tool in first]
+        if count:
+            more = "There is 1 more tool" if count == 1 else f"There are {count} more tools"
+            about = f" {more}, about: {summary.summarise(groups)}."
+            first = [tool | {"description": tool.get("description", "") + about} for tool in first]
         return [*first, *(tool for tool in _LISTINGS if self._is_ours(tool["name"])), *listed]
 
     def _group_of(self, name: str, route: Route[ToolEntry] | None) -> str:
@@ -220,7 +222,9 @@ class SearchFront:
         self, call: Call, name: str, arguments: Json, result: Json
     ) -> str | None:
         if messages.UNFINISHED_TASK in result.get("_meta", ()):
-            return None if self._listed.match("task_status") else f"Call those through {_CALL}."
+            if self._listed.match("task_status"):
+                return None
+            return f"Call task_status and task_cancel through {_CALL}."
         if not result.get("isError"):
             return None
         return await self._schema_if_at_fault(call, name, arguments, str(result.get("content")))

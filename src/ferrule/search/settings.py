@@ -28,4 +28,4 @@ class Search(msgspec.Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.listed and not self.tools:
-            raise ValueError("listed has an effect only with tools = true. Add that")
+            raise ValueError("listed has an effect only with tools = true. Add tools = true")

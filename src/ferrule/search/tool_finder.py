@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ferrule.search.embeddings import Embedder, Vectors
 
 # How long after the tools have changed a search waits for their vectors.
-_PATIENCE_SECONDS = 10
+_VECTOR_WAIT_SECONDS = 10
 
 
 class Meaning(NamedTuple):
@@ -73,9 +73,9 @@ class ToolFinder:
 
         try:
             vector = await self._embedder.for_query(query)
-            patience = self._embedding_began + _PATIENCE_SECONDS - time.monotonic()
+            seconds = self._embedding_began + _VECTOR_WAIT_SECONDS - time.monotonic()
             if not self._embedding.done():
-                await asyncio.wait([self._embedding], timeout=patience)
+                await asyncio.wait([self._embedding], timeout=seconds)
             ranking = []
             if self._vectors:
                 ids, matrix = self._vectors

@@ -16,7 +16,7 @@ from ferrule.server.typed import Describer
 from ferrule.wire.messages import ENTRY_KINDS, TASK_TOOLS, EntryKind
 
 
-class Outlet(Protocol):
+class CatalogProvider(Protocol):
     """A provider that serves a catalog. Names are the catalog's own, without a prefix."""
 
     changes: Changes
@@ -52,7 +52,7 @@ class Catalog:
         # The names of the generated task tools that the author has removed.
         self.removed_task_tools: set[str] = set()
         # Weak, so that a server does not keep every application that was built from it.
-        self._providers: list[weakref.ref[Outlet]] = []
+        self._providers: list[weakref.ref[CatalogProvider]] = []
         # Weak too: a server may be included by a new one in each test.
         self.namespaces = weakref.WeakSet[Namespace]()
 
@@ -66,7 +66,7 @@ class Catalog:
 
     def add_tool(self, fn: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> FunctionTool:
         """Offer a function as a tool."""
-        with _naming_mistakes("tool", fn, options, ToolOptions) as checked:
+        with _with_name_in_errors("tool", fn, options, ToolOptions) as checked:
             tool = FunctionTool(fn, checked, self._describer)
             self._check_task_tool_names(tool)
             self._add(tool)
@@ -76,12 +76,12 @@ class Catalog:
         self, uri: str, fn: Callable[..., Any], /, **options: Unpack[ResourceOptions]
     ) -> None:
         """Offer a function as a resource, or as a resource template."""
-        with _naming_mistakes("resource", fn, options, ResourceOptions) as checked:
+        with _with_name_in_errors("resource", fn, options, ResourceOptions) as checked:
             self._add(FunctionResource(uri, fn, checked))
 
     def add_prompt(self, fn: Callable[..., Any], /, **options: Unpack[PromptOptions]) -> None:
         """Offer a function as a prompt."""
-        with _naming_mistakes("prompt", fn, options, PromptOptions) as checked:
+        with _with_name_in_errors("prompt", fn, options, PromptOptions) as checked:
             self._add(FunctionPrompt(fn, checked))
 
     def remove(self, kind: EntryKind, name: str) -> None:
@@ -103,13 +103,13 @@ class Catalog:
         for provider in self._served_by():
             provider.changes.resource_updated(uri, tenant=tenant, everywhere=True)
 
-    def announce_through(self, provider: Outlet) -> None:
+    def announce_through(self, provider: CatalogProvider) -> None:
         """Announce each later change through a provider that serves this catalog."""
         self._describer = None
         providers = dict.fromkeys([*self._served_by(), provider])
         self._providers = [weakref.ref(one) for one in providers]
 
-    def _served_by(self) -> list[Outlet]:
+    def _served_by(self) -> list[CatalogProvider]:
         providers = (reference() for reference in self._providers)
         return [provider for provider in providers if provider]
 
@@ -133,7 +133,7 @@ class Catalog:
         has_task_tool = self._has_task_tool or tool.task is not None
         for name in self._reserved_names(has_task_tool):
             if name == tool.name or name in self._tables["tool"]:
-                raise ValueError(f"a server with tasks needs the name {name!r}; use another")
+                raise ValueError(f"a server with tasks adds its own tool {name!r}; rename yours")
         self._has_task_tool = has_task_tool
 
     def _reserved_names(self, has_task_tool: bool) -> set[str]:
@@ -142,7 +142,9 @@ class Catalog:
 
 
 @contextlib.contextmanager
-def _naming_mistakes(kind: str, fn: Any, options: Mapping[str, Any], known: Any) -> Iterator[Any]:
+def _with_name_in_errors(
+    kind: str, fn: Any, options: Mapping[str, Any], known: Any
+) -> Iterator[Any]:
     """Say which function a mistake is in. Yields the options, with a peer's spelling translated."""
     try:
         if not callable(fn):

@@ -29,7 +29,10 @@ class Completions:
             raise ValueError(f"it has no argument {name!r} to complete.{suggest(name, properties)}")
         for name, source in sources.items():
             if callable(source) and _has_dependencies(source):
-                raise TypeError(f"the function that completes {name!r} cannot use Depends; use ctx")
+                raise TypeError(
+                    f"the function that completes {name!r} cannot use Depends; "
+                    "give it a Context parameter instead"
+                )
         choices = {name: one["enum"] for name, one in properties.items() if "enum" in one}
         self._sources = {
             name: source if callable(source) else [str(one) for one in source]

@@ -9,9 +9,8 @@ from ferrule.core.limits import Limits
 from ferrule.registry.discovery import About
 from ferrule.server.catalog import Catalog
 from ferrule.server.provider import Lifespan
+from ferrule.server.tools import LONGEST_NAME
 from ferrule.wire.messages import ENTRY_KINDS, EntryKind
-
-_LONGEST_TOOL_NAME = 128
 
 
 class Member(NamedTuple):
@@ -59,7 +58,9 @@ class Definition:
     def include(self, other: "Definition", prefix: str) -> None:
         """Raises ValueError for a cycle or a clash, and then nothing has changed."""
         if not re.fullmatch(r"[\w./-]*", prefix):
-            raise ValueError('a prefix has only letters, digits, _, - and ., as in "billing_"')
+            raise ValueError(
+                'a prefix may have only letters, digits, _, - and dots, as in "billing_"'
+            )
         added = other.members(prefix)
         if any(member.definition is self for member in added):
             raise ValueError(f"{self.name!r} would then include itself")
@@ -102,8 +103,8 @@ class Definition:
 
 def _public_name(member: Member, kind: EntryKind, name: str) -> str:
     name = member.prefix_for(kind) + name
-    if kind == "tool" and len(name) > _LONGEST_TOOL_NAME:
-        raise ValueError(f"{name!r} has over {_LONGEST_TOOL_NAME} characters; shorten the prefix")
+    if kind == "tool" and len(name) > LONGEST_NAME:
+        raise ValueError(f"{name!r} has over {LONGEST_NAME} characters; shorten the prefix")
     return name
 
 

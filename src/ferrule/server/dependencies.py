@@ -280,8 +280,8 @@ def _refuse_arguments(signature: Signature) -> None:
         is_variadic = one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
         if not is_variadic and (one.default is one.empty or isinstance(one.default, FieldInfo)):
             raise TypeError(
-                f"nothing gives the parameter {name!r}. A dependency gets no arguments from the "
-                "caller: make it a Context or a Depends, or give it a plain default"
+                f"the parameter {name!r} gets no value. A dependency gets no arguments from the "
+                "caller. Make the parameter a Context or a Depends, or give it a plain default"
             )
 
 

@@ -103,7 +103,9 @@ class Function:
                 self._takes_any = True
                 del parameters[name]
             elif one.kind not in (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY):
-                raise TypeError(f"its parameter {one} cannot be passed by name; name each one")
+                raise TypeError(
+                    f"its parameter {one} cannot be passed by name; use ordinary named parameters"
+                )
         self.has_own_schema = schema is not None
         if schema is None:
             self.schema = (describer or typed.Describer()).parameters(parameters, self.module)
@@ -208,7 +210,9 @@ class Function:
                 raise TypeError(f"it has no parameter {name!r}; add one, or take **arguments")
         for name, one in parameters.items():
             if one.default is _Parameter.empty and name not in self.schema.get("required", ()):
-                raise TypeError(f"its schema does not require {name!r}; give that a default")
+                raise TypeError(
+                    f"its schema does not require {name!r}; give that parameter a default"
+                )
 
 
 def _members(annotation: Any) -> tuple[Any, ...]:

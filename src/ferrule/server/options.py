@@ -72,8 +72,8 @@ def as_dict(value: Any) -> Any:
 
 def cache_hints(ttl: float, scope: str) -> Json:
     """The fields that tell a client how long it may keep a result."""
-    if ttl < 0 or scope not in ("public", "private"):
-        raise ValueError(
-            'cache_ttl is seconds, 0 or more, and cache_scope is "public" or "private"'
-        )
+    if ttl < 0:
+        raise ValueError("cache_ttl must be 0 or more seconds")
+    if scope not in ("public", "private"):
+        raise ValueError('cache_scope must be "public" or "private"')
     return {"ttlMs": round(ttl * 1000), "cacheScope": scope}

@@ -37,7 +37,7 @@ class Output:
         describer: Describer | None = None,
     ) -> None:
         if schema is not None and not is_structured:
-            raise ValueError("structured=False lists no output schema; remove one of the two")
+            raise ValueError("it has both structured=False and output_schema; remove one of them")
         self.schema = schema
         self._is_structured = is_structured
         # The type that the schema describes. None if the schema is the author's, or there is none.

@@ -98,14 +98,16 @@ def page_for(fn: Callable[..., Any], options: ToolOptions) -> Page:
     settings = {key: given[key] for key in _PAGE_KEYS if key in given}
     page = Page(_folder_of(fn) / options["ui"], settings)
     try:
-        page.read()
+        html = page.read()
     except OSError as error:
         raise ValueError(
             f"cannot read {page.file}: {error.strerror}. "
             "ui= is a path from the folder of the file that defines the function"
         ) from None
     except UnicodeDecodeError:
-        raise ValueError(f"{page.file} is not UTF-8; save it as that") from None
+        raise ValueError(f"{page.file} is not UTF-8; save it as UTF-8") from None
+    if not html.strip():
+        raise ValueError(f"{page.file} is empty; put the App's HTML in it")
     return page
 
 

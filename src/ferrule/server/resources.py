@@ -83,7 +83,10 @@ def _check_parameters(template: Template, function: Function) -> None:
     schema = function.schema
     for name in {*template.required, *template.optional} - schema["properties"].keys():
         if name in function.signature.dependencies:
-            raise TypeError(f"{name!r} is a Depends, so its URI cannot give it; rename one")
+            raise TypeError(f"{name!r} is both a Depends and a variable of its URI; rename one")
         raise TypeError(f"it has no parameter for the variable {name!r}; add one")
     for name in set(schema.get("required", ())) - set(template.required):
-        raise TypeError(f"its URI may not give {name!r}; add {{{name}}} or a default")
+        raise TypeError(
+            f"its parameter {name!r} is required, but its URI can lack it; "
+            f"add {{{name}}} to the URI, or give the parameter a default"
+        )

@@ -192,7 +192,9 @@ def _refuse_lossy(value: Any) -> None:
         for item in value.values() if isinstance(value, dict) else value:
             _refuse_lossy(item)
     elif isinstance(value, (bytes, bytearray, *secrets)):
-        raise ValueError(f"JSON would change a {type(value).__name__}; return it as text.")
+        raise ValueError(
+            f"JSON would change a value of type {type(value).__name__}; return it as text."
+        )
     elif isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"JSON has no {value}; return it as text.")
 

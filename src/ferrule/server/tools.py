@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ferrule.server.pages import Page
 
 _OUTCOMES = (Finished, NeedsInput, Started)  # Quicker to test for than their union.
-_LONGEST_NAME = 128
+LONGEST_NAME = 128
 _PUNCTUATION_AS_LETTERS = str.maketrans("_-./", "xxxx")
 
 
@@ -56,8 +56,10 @@ class FunctionTool(FunctionEntry, ToolEntry):
         if annotations:
             listing["annotations"] = annotations
         name = listing["name"]
-        if len(name) > _LONGEST_NAME or not name.translate(_PUNCTUATION_AS_LETTERS).isalnum():
-            raise ValueError("a name is 1 to 128 letters, digits, _, - or .; pass name=")
+        if len(name) > LONGEST_NAME or not name.translate(_PUNCTUATION_AS_LETTERS).isalnum():
+            raise ValueError(
+                f"a name must be 1 to {LONGEST_NAME} letters, digits, _, - or dots; pass name="
+            )
         super().__init__(listing)
         if options.get("ui") is not None:
             from ferrule.server.pages import page_for
@@ -130,10 +132,11 @@ def _annotations(options: ToolOptions) -> ToolAnnotations:
 
 def _task_options(options: ToolOptions) -> TaskOptions | None:
     task = options.get("task", False)
-    needs_task = options.keys() & {"task_required", "rerun"}
-    if task not in (True, False, "manual") or (needs_task and not task):
-        raise ValueError('task is True or "manual", and task_required and rerun need it')
+    if task not in (True, False, "manual"):
+        raise ValueError('task must be True, False or "manual"')
     if not task:
+        for name in sorted(options.keys() & {"task_required", "rerun"}):
+            raise ValueError(f"{name} is only for tasks; add task=True")
         return None
     return TaskOptions(
         is_manual=task == "manual",
