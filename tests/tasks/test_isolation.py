@@ -11,11 +11,11 @@ from ferrule import Caller, Client, ProtocolError
 from ferrule.registry.entry import ToolEntry
 from ferrule.store.database import _connect
 from ferrule.store.sqlite_tasks import SqliteTasks
-from ferrule.tasks import room as room_module
+from ferrule.tasks import capacity as room_module
 from ferrule.tasks import storage
+from ferrule.tasks.capacity import Capacity
 from ferrule.tasks.claims import Claims
 from ferrule.tasks.record import Task
-from ferrule.tasks.room import Room
 from ferrule.tasks.settings import Settings
 
 from support.processes import serve_http
@@ -138,31 +138,31 @@ def queued(interruptions, waited=0):
     return Task("id", Caller(), {"name": "a"}, "", {}, True, now, now, attempts=interruptions)
 
 
-def room_running(*interruptions):
-    room = Room(Settings(), [], 32, 0, lambda name: Tool({"name": name}))
+def capacity_with(*interruptions):
+    capacity = Capacity(Settings(), [], 32, 0, lambda name: Tool({"name": name}))
     for count in interruptions:
-        room.add(queued(count + 1))
-    return room
+        capacity.add(queued(count + 1))
+    return capacity
 
 
 def test_suspects_run_in_ever_smaller_groups_and_at_last_alone():
     def together(interruptions):
-        room, count = room_running(), 0
-        while room.accepts(queued(interruptions)):
-            room.add(queued(interruptions + 1))
+        capacity, count = capacity_with(), 0
+        while capacity.accepts(queued(interruptions)):
+            capacity.add(queued(interruptions + 1))
             count += 1
         return count
 
     assert [together(interruptions) for interruptions in range(5)] == [32, 32, 8, 2, 1]
-    assert not room_running(4).accepts(queued(2))
+    assert not capacity_with(4).accepts(queued(2))
 
 
 def test_suspects_and_ordinary_tasks_do_not_hold_each_other_up_for_ever(monkeypatch):
-    assert not room_running(0).accepts(queued(2))
-    assert room_running(0).accepts(queued(2, waited=121))
-    assert (room_running(2).accepts(queued(0)), room_running(0).may_empty_soon()) == (False, True)
+    assert not capacity_with(0).accepts(queued(2))
+    assert capacity_with(0).accepts(queued(2, waited=121))
+    assert (capacity_with(2).accepts(queued(0)), capacity_with(0).may_empty_soon()) == (False, True)
     monkeypatch.setattr(room_module, "HOLD_BACK_SECONDS", 0)
-    assert (room_running(2).accepts(queued(0)), room_running(0).may_empty_soon()) == (True, False)
+    assert (capacity_with(2).accepts(queued(0)), capacity_with(0).may_empty_soon()) == (True, False)
 
 
 @pytest.fixture
@@ -181,7 +181,7 @@ def add(table, name, interruptions=0, **arguments):
 def claimed(table, lost_threads=0):
     tools = {name: Tool({"name": name}) for name in ("plain", "threaded")}
     tools["threaded"].needs_thread = True
-    claims = Claims(Room(Settings(), [], 32, lost_threads, tools.get), [], Settings())
+    claims = Claims(Capacity(Settings(), [], 32, lost_threads, tools.get), [], Settings())
     claims.look(table)
     return [task.id for task, _, _ in claims.claimed]
 

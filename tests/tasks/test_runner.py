@@ -100,3 +100,8 @@ async def test_a_lease_that_ran_out_while_the_store_was_away_can_be_renewed(tmp_
         ours.runner.start()
         assert await asyncio.to_thread(has_claimed.wait, 30)
         assert ours.store.read_task("a").result() == theirs.write.head
+
+
+def test_a_large_count_is_shown_with_all_its_digits():
+    task = task_without_rerun(progress={"progress": 1_234_567, "total": 2e6, "message": "rows"})
+    assert task.summary() == "1234567/2000000 rows"

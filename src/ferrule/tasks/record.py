@@ -84,8 +84,9 @@ class Task(msgspec.Struct, omit_defaults=True):
             return str(self.error["message"])
         if not self.progress or self.is_over:
             return None
-        total = f"/{self.progress['total']:g}" if "total" in self.progress else ""
-        return f"{self.progress['progress']:g}{total} {self.progress.get('message', '')}".strip()
+        total = f"/{self.progress['total']:.15g}" if "total" in self.progress else ""
+        done = f"{self.progress['progress']:.15g}"
+        return f"{done}{total} {self.progress.get('message', '')}".strip()
 
     def view(self, keep: float) -> Json:
         """The task as the extension shows it."""

@@ -17,10 +17,10 @@ from ferrule.core.store import StoreError, finished
 from ferrule.core.threads import ThreadPool
 from ferrule.registry.provider import Environment
 from ferrule.tasks import record, storage
-from ferrule.tasks.claims import Claims, interrupted, new_lease
+from ferrule.tasks.capacity import Capacity, Slot
+from ferrule.tasks.claims import Claims, new_lease, not_rerun
 from ferrule.tasks.lease import Lease
 from ferrule.tasks.record import Task
-from ferrule.tasks.room import Occupant, Room
 from ferrule.tasks.settings import Settings
 from ferrule.wire import capabilities, messages
 from ferrule.wire.errors import INTERNAL_ERROR, UNAVAILABLE, ProtocolError
@@ -36,7 +36,7 @@ Ending = Json | NeedsInput | ProtocolError
 class _Run(NamedTuple):
     # The task as it was claimed.
     task: Task
-    occupant: Occupant
+    slot: Slot
     handler: asyncio.Task[Ending]
 
 
@@ -52,7 +52,7 @@ class Runner:
         self._loop = asyncio.get_running_loop()
         self._runs: dict[Lease, _Run] = {}
         # The tasks that will run here once they are stored, by id.
-        self._adding: dict[str, Occupant] = {}
+        self._adding: dict[str, Slot] = {}
         self._chores: set[asyncio.Task[None]] = set()
         self._is_claiming = False
         # Tasks may be waiting in the store, and a new one must not overtake them.
@@ -84,24 +84,24 @@ class Runner:
         Returns the lease of that run.
         """
         self.start()
-        room = self._room()
-        if not self._is_claiming and not self._is_behind and room.accepts(task):
+        capacity = self._capacity()
+        if not self._is_claiming and not self._is_behind and capacity.accepts(task):
             task.lease = new_lease()
             task.attempts = 1
-            self._adding[task.id] = room.add(task)
+            self._adding[task.id] = capacity.add(task)
         try:
             addition = storage.addition(task, self._settings)
             is_stored = await self._store.wait(self._store.write_task(addition))
         finally:
-            occupant = self._adding.pop(task.id, None)
+            slot = self._adding.pop(task.id, None)
         if not is_stored:
             raise ProtocolError(
                 UNAVAILABLE,
-                f"{self._settings.backlog} tasks are unfinished, so this one was not started. "
-                "Try again later, or raise tasks.backlog.",
+                "This task was not started, because too many tasks are unfinished. "
+                f"Try again later, or raise tasks.backlog from {self._settings.backlog}.",
             )
-        if occupant:
-            return self._begin(task, addition.write.head, occupant)
+        if slot:
+            return self._begin(task, addition.write.head, slot)
         self._is_behind = True
         self.wake()
         return None
@@ -168,15 +168,15 @@ class Runner:
             chore.cancel()
         self._closed.set()
 
-    def _room(self) -> Room:
-        occupants = list(self._adding.values())
+    def _capacity(self) -> Capacity:
+        slots = list(self._adding.values())
         for lease, run in self._runs.items():
             if lease.has_saved_a_step:
-                run.occupant.group_size = None  # It is no longer a suspect.
-            occupants.append(run.occupant)
-        places = 0 if self._closing else self._settings.concurrency - len(occupants)
+                run.slot.group_size = None  # It is no longer a suspect.
+            slots.append(run.slot)
+        places = 0 if self._closing else self._settings.concurrency - len(slots)
         find_tool = self._environment.find_tool
-        return Room(self._settings, occupants, places, self._threads.abandoned(), find_tool)
+        return Capacity(self._settings, slots, places, self._threads.abandoned(), find_tool)
 
     async def _look(self) -> None:
         last_contact = self._loop.time()
@@ -209,10 +209,10 @@ class Runner:
 
     async def _claim(self, is_allowed: bool) -> bool:
         """Begin the due tasks that there is room for. False if the store could not be used."""
-        room = self._room()
+        capacity = self._capacity()
         if not is_allowed:
-            room.places = 0
-        claims = Claims(room, {run.task.lease for run in self._runs.values()}, self._settings)
+            capacity.places = 0
+        claims = Claims(capacity, {run.task.lease for run in self._runs.values()}, self._settings)
         has_worked = False
         self._is_claiming = True
         try:
@@ -228,8 +228,8 @@ class Runner:
         self._is_behind = claims.may_have_more
         for task in claims.failed:
             self.announce(task)
-        for task, head, occupant in claims.claimed:
-            self._begin(task, head, occupant)
+        for task, head, slot in claims.claimed:
+            self._begin(task, head, slot)
         return has_worked
 
     def _renew(self) -> None:
@@ -237,7 +237,7 @@ class Runner:
             for lease in list(self._runs):
                 lease.renew_if_due()
 
-    def _begin(self, task: Task, head: bytes, occupant: Occupant) -> Lease:
+    def _begin(self, task: Task, head: bytes, slot: Slot) -> Lease:
         lease = Lease(
             task,
             head,
@@ -249,7 +249,7 @@ class Runner:
         lease.is_stopping = bool(self._closing) and task.rerun
         running = self._run(self._call_for(task, lease), task)
         handler = self._loop.create_task(running, context=contextvars.Context())
-        self._runs[lease] = _Run(task, occupant, handler)
+        self._runs[lease] = _Run(task, slot, handler)
         self.in_background(self._store_ending(task, lease, handler))
         return lease
 
@@ -286,12 +286,17 @@ class Runner:
             if isinstance(outcome, NeedsInput):
                 capabilities.require(outcome.requests.values(), task.capabilities)
                 if task.rounds >= self._limits.rounds:
-                    raise ProtocolError(INTERNAL_ERROR, "The task asks too often (limits.rounds).")
+                    raise ProtocolError(
+                        INTERNAL_ERROR,
+                        "The task has asked for input too many times. "
+                        "Ask fewer questions, or raise limits.rounds.",
+                    )
                 return outcome
             assert isinstance(outcome, Finished)
             if len(messages.encode(outcome.result)) > self._limits.message_bytes - 1024:
                 raise ProtocolError(
-                    INTERNAL_ERROR, "The task's result passes limits.message_bytes."
+                    INTERNAL_ERROR,
+                    "The task's result is too large. Return less, or raise limits.message_bytes.",
                 )
             return outcome.result
         except ProtocolError as error:
@@ -313,7 +318,7 @@ class Runner:
             elif ending is not None:
                 stored.end(ending)
             elif not stored.rerun:
-                stored.end(interrupted("and its tool does not allow a rerun"))
+                stored.end(not_rerun())
             else:
                 stored.lease = None
                 stored.attempts -= lease.is_stopping  # A shutdown is not the task's fault.

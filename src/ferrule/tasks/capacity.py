@@ -19,8 +19,8 @@ LONGEST_WAIT_SECONDS = 120
 
 
 @dataclass
-class Occupant:
-    """What matters about a running task."""
+class Slot:
+    """The part of a worker that one running task takes."""
 
     needs_thread: bool
     # For a suspect, the most that may run together.
@@ -28,13 +28,13 @@ class Occupant:
     began: float
 
 
-class Room:
+class Capacity:
     """A worker's spare capacity at one moment. `add` uses some of it up."""
 
     def __init__(
         self,
         settings: Settings,
-        occupants: list[Occupant],
+        slots: list[Slot],
         places: int,
         lost_threads: int,
         find_tool: Callable[[str], ToolEntry | None],
@@ -42,7 +42,7 @@ class Room:
         """`lost_threads` are those in which a cancelled task has not stopped."""
         self.places = places
         self._settings = settings
-        self._occupants = occupants
+        self._slots = slots
         self._threads = settings.concurrency - lost_threads
         self._find_tool = find_tool
 
@@ -55,9 +55,9 @@ class Room:
             return False
         size = self._settings.group_size(task.attempts)
         if size is None:
-            return not any(_is_young(one) for one in self._occupants if one.group_size)
-        sizes = [one.group_size for one in self._occupants if one.group_size]
-        has_ordinary = len(sizes) < len(self._occupants)
+            return not any(_is_young(one) for one in self._slots if one.group_size)
+        sizes = [one.group_size for one in self._slots if one.group_size]
+        has_ordinary = len(sizes) < len(self._slots)
         return len(sizes) < min([size, *sizes]) and (_has_waited_long(task) or not has_ordinary)
 
     def accepts_when_empty(self, task: Task) -> bool:
@@ -67,26 +67,26 @@ class Room:
             return _has_waited_long(task)
         return not tool.needs_thread or self._threads > 0
 
-    def add(self, task: Task) -> Occupant:
+    def add(self, task: Task) -> Slot:
         """Count a task whose run has just been added to its attempts."""
         tool = self._find_tool(task.params["name"])
         size = self._settings.group_size(task.attempts - 1)
-        occupant = Occupant(bool(tool and tool.needs_thread), size, time.monotonic())
-        self._occupants.append(occupant)
+        slot = Slot(bool(tool and tool.needs_thread), size, time.monotonic())
+        self._slots.append(slot)
         self.places -= 1
-        return occupant
+        return slot
 
     def may_empty_soon(self) -> bool:
         """Whether it is worth taking nothing, so that a waiting suspect can have this worker."""
-        return all(map(_is_young, self._occupants))
+        return all(map(_is_young, self._slots))
 
     def _has_free_thread(self) -> bool:
-        return sum(one.needs_thread for one in self._occupants) < self._threads
+        return sum(one.needs_thread for one in self._slots) < self._threads
 
 
 def _has_waited_long(task: Task) -> bool:
     return time.time() - task.updated > LONGEST_WAIT_SECONDS
 
 
-def _is_young(occupant: Occupant) -> bool:
-    return time.monotonic() - occupant.began < HOLD_BACK_SECONDS
+def _is_young(slot: Slot) -> bool:
+    return time.monotonic() - slot.began < HOLD_BACK_SECONDS
