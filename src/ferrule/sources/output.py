@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 
 def fits(text: str, budget: int) -> bool:
+    """Whether the text has at most `budget` bytes."""
     return len(text) * 4 <= budget or len(text.encode(errors="replace")) <= budget
 
 
@@ -13,6 +14,7 @@ def clipped(text: str, budget: int) -> str:
 
 
 def marker(how: str) -> str:
+    """The note that ends a result which was cut. `how` says how to get the rest."""
     return f"[Cut here. {how}]"
 
 

@@ -33,6 +33,8 @@ class Parameter(msgspec.Struct, kw_only=True):
             re.compile(self.pattern or "")
         except re.error as error:
             raise ValueError(f"pattern is not a regular expression: {error}") from None
+        if re.match(r"\(\?[a-zA-Z]+\)", self.pattern or ""):
+            raise ValueError("pattern cannot begin with a flag such as (?i). Write (?i:TEXT)")
         if self.is_list and self.flag:
             raise ValueError("a list cannot be a flag. Remove flag")
         if self.is_list and not isinstance(self.default, list | None):

@@ -23,7 +23,8 @@ NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"
 # Holds the URL at which the client reached the endpoint. No client can send this name.
 OWN_URL = b":url"
 
-_TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+# What HTTP allows as the name of a header or a cookie.
+TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _INTEGER = re.compile(r"-?[0-9]+(\.0+)?")
 _PLAIN = re.compile(rb"[\t -~]*")
 _PREFIX, _SUFFIX = b"=?base64?", b"?="
@@ -100,7 +101,7 @@ def mirrors(schema: Json) -> list[Mirror]:
         name = marked["x-mcp-header"]
         if not path:
             problem = "is not on a property reached through `properties` alone"
-        elif not isinstance(name, str) or not _TOKEN.fullmatch(name):
+        elif not isinstance(name, str) or not TOKEN.fullmatch(name):
             problem = "is not a valid header name"
         elif marked.get("type") not in ("string", "integer", "boolean"):
             problem = "is not on a string, integer or boolean"

@@ -44,10 +44,11 @@ async def test_a_named_tool_replaces_the_generated_one(serve, desk):
     [
         ('tags = ["ticket"]', "Did you mean 'tickets'"),
         ('tools.a.operation = "chnage"', "Did you mean 'change'"),
-        ('tools.a.operation = "POST *"', "fits 2 operations"),
+        ('tools.a.operation = "POST *"', "matches 2 operations"),
         ('tools."a b".operation = "change"', "ASCII letters"),
         (f'tools.{"a" * 60}.operation = "change"', "longer than 64"),
         ('allow_slashes = ["pth"]', "Did you mean 'path'"),
+        ("encode_slashes = true", "needs allow_slashes"),
     ],
 )
 async def test_a_mistake_fails_at_start(serve, desk, setting, complaint):

@@ -156,7 +156,7 @@ def test_a_field_that_is_inherited_along_many_paths():
         ({"parameters": [{"name": "a", "in": "path"}]}, True, "the path does not have"),
         ({"parameters": [{"name": "a", "in": "query", "style": "x"}]}, True, "the style 'x'"),
         ({"parameters": [{"in": "query"}]}, True, "has no name"),
-        ({"parameters": [{"$ref": "other.yaml#/a"}]}, False, "bundle it"),
+        ({"parameters": [{"$ref": "other.yaml#/a"}]}, False, "bundle the files"),
         ({"servers": [{"url": "http://127.0.0.1:2"}]}, True, "its own server"),
         ({"description": "word " * 200}, True, "long descriptions"),
         (with_body({"$ref": "other.yaml"}), True, "'other.yaml' is not in"),

@@ -190,3 +190,17 @@ async def test_a_name_may_hold_any_kind_of_space(one_tool, space):
     async with one_tool(operation | {"parameters": [{"name": "p", "in": "path"}]}, "/{p}") as a:
         seen = await a.echo(p=name, body={"file": {"filename": name, "text": "hi"}})
     assert (unquote(seen["path"]), seen["form"]) == (f"/{name}", [["file", [name, "hi"]]])
+
+
+@pytest.mark.parametrize(
+    ("path", "sent"),
+    [
+        ("/Patient/$match", "/Patient/$match"),
+        ("/Users('me')/a+b", "/Users('me')/a+b"),
+        ("/my%20files/a%2Fb", "/my%20files/a%2Fb"),
+        ("/my files/100%/单", "/my%20files/100%25/%E5%8D%95"),
+    ],
+)
+async def test_a_path_is_sent_as_the_description_spells_it(one_tool, path, sent):
+    async with one_tool({}, path) as client:
+        assert (await client.echo())["path"] == sent

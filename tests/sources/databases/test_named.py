@@ -169,6 +169,7 @@ async def test_mistakes_stop_the_start(open_shop):
         ("SELECT 1", "max_rows = 1"): "Add writes = true",
         ("SELECT :since",): "uses :since, but has no params.since",
         ("SELECT 1", "params.since = {}"): "its sql has no :since",
+        ("SELECT :v", "params.v.pattern = '(?i)a'"): r"Write \(\?i:TEXT\)",
         ("SELECT :skip", "params.skip = {}"): "Rename it",
         ("SELECT :v", "params.v.type = 'array'"): r"Use it as IN \(:v\)",
         (own, "writes = true", "params.caller_tenant = {}"): "lets the model choose",

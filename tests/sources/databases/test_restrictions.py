@@ -220,7 +220,7 @@ async def test_a_view_is_served_only_if_it_is_named(database, open_shop, caplog)
     count = "SELECT count(*) FROM everything"
     async with open_shop(TENANT_FILTER) as shop:
         assert "not allowed" in await shop.refusal(count)
-    assert "do not reach into them: everything" in caplog.text
+    assert "do not apply to them: everything" in caplog.text
     async with open_shop(TENANT_FILTER + 'tables = ["*", "everything"]') as shop:
         assert await shop.rows(count) == [[4]]
     async with open_shop(TENANT_FILTER.replace("orders", "everything")) as shop:

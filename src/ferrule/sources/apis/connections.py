@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _MOST_PERSONAL_CLIENTS = 250
 # Many servers close an idle connection after 5 s. A request that meets that would be lost.
 _IDLE_SECONDS = 4
-_ACCEPT = "application/json, */*;q=0.5"
+ACCEPT = "application/json, */*;q=0.5"
 
 
 class Connections:
@@ -128,7 +128,7 @@ class Connections:
                 raise ToolError(f"headers.{name} has a line break. The operator must remove it.")
         forwarded = {name: call.header(name) for name in settings.forward_headers}
         headers: dict[str, tuple[str, str]] = {}
-        for layer in ({"Accept": _ACCEPT}, request.headers, forwarded, settings.headers):
+        for layer in ({"Accept": ACCEPT}, request.headers, forwarded, settings.headers):
             for name, value in layer.items():
                 if value or (value == "" and layer is not forwarded):
                     headers[name.lower()] = name, value

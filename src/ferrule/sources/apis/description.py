@@ -101,7 +101,7 @@ class Description:
                 return node
             own = {name: value for name, value in node.items() if name != "$ref"}
             node = self.target(node["$ref"]) | own
-        raise Unusable("its references go round in a circle")
+        raise Unusable("its $ref leads back to itself")
 
     def target(self, reference: str) -> Json:
         """The object that a reference names. Raises Unusable."""
@@ -113,7 +113,10 @@ class Description:
         if isinstance(found, bool):
             return {}
         if not isinstance(found, dict):
-            raise Unusable(f"{brief(reference, 200)} is not in the description; bundle it")
+            raise Unusable(
+                f"{brief(reference, 200)} is not in the description; "
+                "if it is in another file, bundle the files into one"
+            )
         return found
 
     def _at(self, pointer: list[str]) -> Any:

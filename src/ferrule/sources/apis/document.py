@@ -11,6 +11,7 @@ from ferrule.core.errors import SetupError
 from ferrule.wire.messages import Json
 
 _MOST_VALUES = 10_000_000
+_FLOAT = r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 
 
 def read(path: Path) -> Json:
@@ -75,9 +76,17 @@ def _decoded(text: str, source: str) -> Any:
                 f"{source} has YAML aliases that expand to more than {_MOST_VALUES:,} values. "
                 "Use $ref in their place."
             )
-        return msgspec.to_builtins(loaded, str_keys=True)
-    except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
-        cause = " ".join(str(error).split())[:300]
+        return msgspec.to_builtins(loaded)
+    # For a value that does not fit its tag, as in `!!bool x`, PyYAML raises Python's own errors.
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+        yaml.YAMLError,
+    ) as error:
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())[:300]
         raise SetupError(f"{source} is not valid JSON or YAML: {cause}.") from None
 
 
@@ -114,10 +123,21 @@ def _loader() -> Any:
         for first, resolvers in base.yaml_implicit_resolvers.items()
     }
     loader: Any = type("Loader", (base,), {"yaml_implicit_resolvers": kept})
+    loader.construct_mapping = _with_text_keys
+    loader.add_constructor("tag:yaml.org,2002:merge", base.construct_scalar)  # `<<` as a value.
     for tag, pattern, starts in (
         ("bool", r"(?i)(true|false)$", "tTfF"),
         ("int", r"[-+]?(0|[1-9][0-9]*)$", "-+0123456789"),
-        ("float", r"[-+]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][-+]?[0-9]+)?$", "-+0123456789"),
+        ("float", _FLOAT, "-+.0123456789"),
     ):
         loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(pattern), starts)
     return loader
+
+
+def _with_text_keys(loader: Any, node: Any, deep: bool = False) -> Json:
+    """In OpenAPI a key is always text, even if it is `null`, `true` or `1.10`."""
+    loader.flatten_mapping(node)
+    return {
+        loader.construct_scalar(key): loader.construct_object(value, deep)
+        for key, value in node.value
+    }

@@ -12,6 +12,7 @@ from ferrule.sources.apis.document import mapping
 from ferrule.sources.apis.settings import Api
 from ferrule.sources.apis.shapes import Shape, Shapes
 from ferrule.sources.apis.styles import SIMPLE, Style
+from ferrule.wire.headers import TOKEN
 from ferrule.wire.messages import Json
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -22,7 +23,6 @@ _RESERVED = re.compile(
     r"|(x-)?forwarded.*|x-(original|rewrite|real)-.*|x-.*method.*",
     re.IGNORECASE,
 )
-_TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 # Springfox can end a path with its query parameters, as in /pets{?name,size}.
 _QUERY_TEMPLATE = re.compile(r"\{[?&][^{}]*\}")
 
@@ -115,7 +115,7 @@ class Inputs:
             why = "has the name of a configured header or query parameter"
         elif place == "header" and _RESERVED.fullmatch(name):
             why = "a model may not set; give it under `headers` if the API needs it"
-        elif place != "query" and not _TOKEN.fullmatch(name):
+        elif place != "query" and not TOKEN.fullmatch(name):
             why = "has a name that HTTP does not allow"
         else:
             return True

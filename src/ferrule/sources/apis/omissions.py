@@ -45,15 +45,15 @@ class Omissions:
             shown = names[:_MOST_NAMES] if index < _MOST_LINES else []
             rest = names[len(shown) :]
             if shown:
-                more = f", and {len(rest)} more that the log level DEBUG names" if rest else ""
+                more = f", and {len(rest)} more (listed at the log level DEBUG)" if rest else ""
                 self._log(logging.WARNING, f"{cause}. See {', '.join(shown)}{more}")
             if rest:
                 self._log(logging.DEBUG, f"{cause}. See {', '.join(rest)}")
         if len(causes) > _MOST_LINES:
             count = len(causes) - _MOST_LINES
-            self._log(
-                logging.WARNING, f"{count} more things are left out. The level DEBUG names them"
-            )
+            more = "1 more cause" if count == 1 else f"{count} more causes"
+            text = f"More is left out. The log level DEBUG shows {more}"
+            self._log(logging.WARNING, text)
 
     def _log(self, level: int, text: str) -> None:
         # A description may come from anyone, and must not write lines or colours of its own.

@@ -13,7 +13,7 @@ from ferrule.client.errors import TransportError
 from ferrule.client.transports import web
 from ferrule.core import files, redaction
 from ferrule.core.errors import SetupError
-from ferrule.sources.apis.connections import new_client, without_second_login
+from ferrule.sources.apis.connections import ACCEPT, new_client, without_second_login
 from ferrule.sources.apis.settings import Api
 
 log = logging.getLogger("ferrule")
@@ -22,7 +22,6 @@ _LARGEST_MIB = 64
 # With a copy at hand, a silent server delays the start by no more than this.
 _SECONDS_WITH_COPY = 10
 _FORMAT = 1
-_ACCEPT = {"Accept": "application/json, */*;q=0.5"}
 
 
 def fetch(settings: Api) -> bytes:
@@ -97,9 +96,9 @@ async def _fetch(settings: Api, timeout: float) -> bytes:
 
 
 async def _get(client: web.Web, url: URL, credentials: Api | None) -> tuple[web.Response, bytes]:
-    headers = _ACCEPT
+    headers = {"Accept": ACCEPT}
     if credentials:
-        url, headers = url.update_query(credentials.query), credentials.headers | _ACCEPT
+        url, headers = url.update_query(credentials.query), credentials.headers | headers
     url = without_second_login(url, headers)
     async with await client.open("GET", url, headers, None) as response:
         return response, await web.read(response, _LARGEST_MIB * 2**20)

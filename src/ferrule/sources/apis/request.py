@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import parse_qsl, unquote
 
 from yarl import URL
 
@@ -21,6 +21,8 @@ from ferrule.wire.messages import Json
 # Java servers drop what follows a semicolon before they route.
 _EMPTY_OR_DOTS = re.compile(r"\.{0,2}(;|$)")
 _DOT_SEGMENT = re.compile(r"/\.{1,2}(;|/|$)")
+# RFC 3986 allows these in a path. A server may route `$batch`, and not `%24batch`.
+_PATH_PUNCTUATION = "/:@!$&'()*+,;="
 # RFC 6265 allows these in a cookie's value, and few servers decode them.
 _COOKIE_PUNCTUATION = "!#$%&'()*+/:<=>?@[]^`{|}"
 
@@ -47,7 +49,9 @@ class Template:
         self._base_path = base.raw_path.rstrip("/")
         # Text at the even places, and the names of parameters between.
         self._pieces = PLACEHOLDER.split(inputs.path)
-        self._pieces[::2] = [quote(text, "/:@=,;") for text in self._pieces[::2]]
+        self._pieces[::2] = [
+            styles.keeping_escapes(text, _PATH_PUNCTUATION) for text in self._pieces[::2]
+        ]
         in_path = dict(parse_qsl(inputs.query_in_path, keep_blank_values=True))
         fixed = {**in_path, **base.query, **settings.query}
         self._fixed_query = [
@@ -108,7 +112,8 @@ class Template:
         elif "/" in plain or "\\" in plain or _EMPTY_OR_DOTS.match(plain):
             hint = " The operator can list it in allow_slashes." if "/" in plain else ""
             raise ToolError(
-                f"{key} must be one path segment: not empty or dots, and no slash.{hint}"
+                f"{key} must be one path segment. It cannot be empty, be only dots, or have a "
+                f"slash.{hint}"
             )
         safe = "" if isinstance(value, list | dict) else ","
         if may_have_slashes and not self._settings.encode_slashes:

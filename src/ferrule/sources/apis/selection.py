@@ -80,7 +80,7 @@ def _named(api: str, key: str, settings: Api, operations: list[Operation]) -> Ch
     first, *others = exact or _matching(tool.operation, operations)
     if others:
         raise SetupError(
-            f"tools.{key} fits {len(others) + 1} operations. Name one, such as {str(first)!r}."
+            f"tools.{key} matches {len(others) + 1} operations. Name one, such as {str(first)!r}."
         )
     return Choice(name, first, tool.description, is_named=True)
 
@@ -90,7 +90,7 @@ def _matching(pattern: str, operations: list[Operation]) -> list[Operation]:
     if not found:
         hint = suggest(pattern, [one.id for one in operations[:2000]])
         raise SetupError(
-            f'no operation fits {pattern!r}.{hint} List operationIds, or "POST /path". '
+            f'no operation matches {pattern!r}.{hint} Write an operationId, or "POST /path". '
             f"The methods are {', '.join(METHODS)}."
         )
     return found

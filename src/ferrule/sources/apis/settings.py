@@ -22,6 +22,8 @@ class NamedTool(msgspec.Struct, kw_only=True):
 
 
 class Api(Source, kw_only=True):
+    """One HTTP API."""
+
     spec: str
     base_url: str | None = None
     # None stands for every GET, and is no mistake where there is none.
@@ -43,6 +45,8 @@ class Api(Source, kw_only=True):
         for name in self.tools:
             if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
                 raise ValueError(f"tools.{name} needs a name of ASCII letters, digits, _ and -")
+        if self.encode_slashes and not self.allow_slashes:
+            raise ValueError("encode_slashes needs allow_slashes. List the path parameters there")
         templates.check_headers("caller_headers", self.caller_headers, templates.CALLER_FIELDS)
         if self.personal:
             templates.check_apart(self.caller_headers, self.personal.headers)

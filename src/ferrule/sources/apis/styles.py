@@ -1,5 +1,6 @@
 """How OpenAPI writes a value in a path, a query, a header, a cookie or a form."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"
 _KNOWN = {"simple", "label", "matrix", "form", "deepObject", "cookie", *_SEPARATORS}
 # The reserved characters that can neither end a value nor change its meaning in a query.
 _HARMLESS_RESERVED = ":/?@!$'()*,="
-_ENCODED_PERCENT = "%25"
+_ENCODED_TWICE = re.compile("%25(?=[0-9A-Fa-f]{2})")
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,7 @@ class Style:
         """A value as it goes in a query or a URL-encoded form."""
         if not self.allows_reserved:
             return percent_encoded(value)
-        first, *rest = percent_encoded(value, _HARMLESS_RESERVED).split(_ENCODED_PERCENT)
-        return first + "".join(
-            ("%" if _is_hex(one[:2]) else _ENCODED_PERCENT) + one for one in rest
-        )
+        return keeping_escapes(value, _HARMLESS_RESERVED)
 
     def _separator(self, escape: Escape) -> str:
         return escape(_SEPARATORS[self.name]) if self.name in _SEPARATORS else ","
@@ -125,5 +123,6 @@ def percent_encoded(value: str, safe: str = "") -> str:
     return quote(value, safe, errors="replace")
 
 
-def _is_hex(pair: str) -> bool:
-    return len(pair) == 2 and all(one in "0123456789abcdefABCDEF" for one in pair)
+def keeping_escapes(value: str, safe: str) -> str:
+    """As `percent_encoded`, for text in which an escape such as %20 is already encoded."""
+    return _ENCODED_TWICE.sub("%", percent_encoded(value, safe))

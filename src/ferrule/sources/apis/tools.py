@@ -133,7 +133,7 @@ class ApiProvider(FunctionProvider):
             omissions.parts(str(choice), inputs.lost)
         for name in set(self._settings.allow_slashes) - path_names:
             hint = suggest(name, path_names)
-            raise SetupError(f"allow_slashes has {name!r}, which is in no path.{hint}")
+            raise SetupError(f"allow_slashes has {name!r}, but no path has that parameter.{hint}")
         omissions.report()
 
     def _add_tool(self, choice: selection.Choice, inputs: Inputs, base: URL) -> None:

@@ -1,1 +1,1 @@
-"""A SQL database, read-only."""
+"""A SQL database: a model's own queries, which only read, and the operator's named ones."""

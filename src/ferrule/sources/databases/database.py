@@ -47,7 +47,7 @@ class OpenDatabase:
             self._read_catalog()
         except (DBAPIError, self.engine.driver_error) as error:
             cause = failures.cause(self.engine, error)
-            raise SetupError(f"cannot open the database: {cause}. Check url.") from None
+            raise SetupError(f"cannot open the database: {cause}. Check the setting url.") from None
         finally:
             self.engine.close()  # An application may be built and never started.
         self._rules = Rules(self.engine, self.tables)
@@ -71,7 +71,7 @@ class OpenDatabase:
             with engine.reading(ANONYMOUS) as connection:
                 self._caller_names = restrictions.apply(settings, self.tables, engine, connection)
                 reflection = engine.reflection(connection)
-                self.tables.drop_ways_round(reflection)
+                self.tables.drop_derived(reflection)
                 self.tables.read_groupings(reflection)
 
     def ping(self) -> None:

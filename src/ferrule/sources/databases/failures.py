@@ -22,11 +22,13 @@ def of_read(engine: Engine, error: Exception, seconds: float) -> ToolError:
     """The error for a call that cannot have changed anything."""
     if isinstance(error, TimeoutError):
         return ToolError(
-            f"The query ran longer than {seconds:g} s. Make it narrower. "
-            "If it is a small one, the database is locked or not answering: try again later."
+            f"The query ran longer than {seconds:g} s. Make it read fewer rows. "
+            "If it reads few already, the database is locked or not answering. Try again later."
         )
     if isinstance(error, NoSuchTableError):
-        return ToolError(f"The table {error} no longer exists. Restart the server to drop it.")
+        return ToolError(
+            f"The table {error} no longer exists. Restart the server to update its list of tables."
+        )
     original = _from_driver(error)
     if isinstance(original, UnicodeError | OverflowError):
         return ToolError(f"A value cannot be passed to or from the database: {original}.")

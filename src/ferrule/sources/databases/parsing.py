@@ -38,8 +38,10 @@ class Select:
 
 def parse(text: str, dialect: str) -> Select:
     """Raises ToolError for anything but a SELECT, or the EXPLAIN of one."""
-    if len(text) > _LONGEST or not placeholders.is_storable(text):
-        raise ToolError(f"Send at most {_LONGEST} characters of SQL, without NUL.")
+    if len(text) > _LONGEST:
+        raise ToolError(f"The SQL is too long. Send at most {_LONGEST} characters.")
+    if not placeholders.is_storable(text):
+        raise ToolError("The SQL has a NUL or a character that is not valid Unicode. Remove it.")
     if dialect == "mysql":
         _check_comments(lexer.split(text, dialect))
     if dialect == "postgres":

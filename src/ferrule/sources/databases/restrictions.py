@@ -29,7 +29,7 @@ def apply(settings: Database, tables: Tables, engine: Engine, connection: Connec
             execute(connection, f"SELECT 1 FROM ({visible_part(table, engine, {})}) t LIMIT 0")
         except DBAPIError as error:
             cause = engine.cause(error.orig or error)
-            raise SetupError(f"filters.{name} does not work: {cause}. Correct it.") from None
+            raise SetupError(f"filters.{name} does not work: {cause}. Fix its SQL.") from None
     return needed
 
 
@@ -65,7 +65,9 @@ def _hide(entries: list[str], tables: Tables) -> None:
         table.columns = [column for column in table.columns if column not in names]
         table.has_hidden_columns = True
         if not table.columns:
-            raise SetupError(f"hide has every column of {table.label}. Leave it out of tables.")
+            raise SetupError(
+                f"hide has every column of {table.label}. Remove the table from `tables` instead."
+            )
 
 
 def _served(tables: Tables, name: str, subject: str) -> Table:

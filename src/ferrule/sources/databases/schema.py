@@ -29,10 +29,7 @@ class Schema:
     def of_all(self, skip: int) -> str:
         """Every table with its columns; or if there are many, one line for each."""
         rest = list(self._tables)[skip:]
-
-        def go_on(count: int) -> str:
-            return f"Go on with skip={skip + count}."
-
+        go_on = functools.partial(_go_on, skip)
         if len(self._tables) <= MOST_IN_DETAIL:
             texts = ("\n".join(self._lines(table, has_unique=False)) for table in rest)
             return output.page(texts, self._budget, go_on)
@@ -47,7 +44,7 @@ class Schema:
     def of_one(self, table: Table, skip: int) -> str:
         """One table in detail, after its first `skip` lines."""
         lines = list(self._lines(table, has_unique=True))[skip:]
-        return output.page(lines, self._budget, lambda count: f"Go on with skip={skip + count}.")
+        return output.page(lines, self._budget, functools.partial(_go_on, skip))
 
     def _title(self, table: Table, room: int) -> str:
         comment = " ".join(self._comments(table.schema).get(table.name, "").split())
@@ -77,3 +74,7 @@ class Schema:
             target = self._tables.get(reference.schema, reference.table)
             if reference.column == column and target and target.shows(reference.target):
                 yield f"references {target.label}({spelt(self._engine, reference.target)})"
+
+
+def _go_on(skip: int, count: int) -> str:
+    return f"Go on with skip={skip + count}."

@@ -108,7 +108,7 @@ class Tables:
             if found and all(map(table.shows, found.key)):
                 table.grouping = Grouping(found.key, list(filter(table.shows, found.others)))
 
-    def drop_ways_round(self, reflection: Reflection) -> None:
+    def drop_derived(self, reflection: Reflection) -> None:
         """Stop serving what could show a restricted table whole, unless the operator named it."""
         derived = functools.cache(reflection.derived)
         dropped = []
@@ -122,7 +122,7 @@ class Tables:
         if dropped:
             log.warning(
                 "These views, partitions or indexes are not served, because hide and filters do "
-                "not reach into them: %s. To serve one, name it under tables.",
+                "not apply to them: %s. To serve one, name it under tables.",
                 output.clipped(", ".join(dropped), 2000),
             )
 
@@ -166,4 +166,7 @@ def _column_names(engine: Engine, reflection: Reflection, schema: str, name: str
         cause = engine.cause(error.orig or error)
     except NoSuchTableError:
         cause = "it has no columns that can be read"
-    raise SetupError(f"cannot read {name!r}: {cause}. Repair it, or list the others under tables.")
+    raise SetupError(
+        f"cannot read {name!r}: {cause}. "
+        "Fix it in the database, or list only the other tables under `tables`."
+    )

@@ -19,7 +19,9 @@ from ferrule.wire.messages import Json
 
 T = TypeVar("T")
 
-_SKIP = Parameter(type="integer", minimum=0, default=0, description="Rows to skip, after a cut.")
+_SKIP = Parameter(
+    type="integer", minimum=0, default=0, description="How many rows to skip, to get the next page."
+)
 
 
 class DatabaseProvider(FunctionProvider):
@@ -107,7 +109,7 @@ class DatabaseProvider(FunctionProvider):
 
         Args:
             table: One table to describe in detail.
-            skip: Where to go on, after a cut.
+            skip: To get the next page, the number that the last result gave.
         """
         return await self._in_time(functools.partial(self._database.describe, table, skip))
 
