@@ -477,7 +477,7 @@ def test_new_code_serves_while_a_call_finishes_on_the_old(tmp_path, serve):
         process.logged("holding")
 
         script.write_text("def broken(")
-        process.logged("The earlier version serves on")
+        process.logged("The earlier code still serves")
         assert text(peer.call("pid")) == old
 
         script.write_text(source)

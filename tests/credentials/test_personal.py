@@ -413,7 +413,10 @@ def test_pins_hold_for_each_callers_lists(upstream, tmp_path):
         ("url = 'http://a'\npersonal.headers.X = '{token}'", r"only \{secret\}"),
         ("url = 'http://a'\npersonal.env.X = '{secret}'", "With command, use personal.env"),
         ("command = 'a'\npersonal.oauth = true", "With url, use personal.headers"),
-        ("url = 'http://a'\npersonal.oauth = true\nheaders.authorization = 'a'", "Remove it from headers"),
+        (
+            "url = 'http://a'\npersonal.oauth = true\nheaders.authorization = 'a'",
+            "Remove it from headers",
+        ),
         ("url = 'http://a'\npersonal.oauth.client_secret = 'a'", "needs client_id"),
     ],
 )

@@ -67,7 +67,7 @@ def test_reload_refuses_requests_while_no_version_can_serve(tmp_path):
     with serve_http(script, "--reload") as process:
         url = process.url
         script.write_text("def broken(")
-        process.logged("The earlier version serves on")
+        process.logged("The earlier code still serves")
         assert_served(call(url))
         (worker,) = psutil.Process(process.popen.pid).children()
         worker.kill()

@@ -54,12 +54,12 @@ class Baseline(msgspec.Struct):
         if self.has_credentials and not (config.auth.has_credentials or config.auth.anonymous):
             raise SetupError(
                 "The file asks for no credentials, so anyone could call the server. Put [auth] "
-                "back. If that is meant, send SIGHUP or restart the server."
+                "back. If that is meant, restart the server or send SIGHUP."
             )
         if self.has_roles and not config.roles:
             raise SetupError(
                 "The file defines no roles, so every caller could use everything. Put [roles] "
-                "back. If that is meant, send SIGHUP or restart the server."
+                "back. If that is meant, restart the server or send SIGHUP."
             )
         if self.is_name_fixed and config.server.name != self.name:
             raise SetupError(

@@ -64,7 +64,7 @@ def _is_another_module(top: str, file: Path) -> bool:
 def _import_file(path: Path) -> ModuleType:
     """A file runs as a script, under its own name, unless it cannot."""
     if not path.is_file():
-        raise SetupError(f"{path} does not exist. Correct app under [server].")
+        raise SetupError(f"{path} does not exist. Change the setting app under [server].")
     path = path.resolve()
     source = path.read_bytes()
     depth = scripts.relative_depth(source)

@@ -119,7 +119,7 @@ class Reloader:
                 log.warning("These settings change only at a restart: %s", ", ".join(ignored))
             log.info("The configuration is reloaded")
             return
-        log.error("The configuration was not reloaded, and the earlier one serves on. %s", problem)
+        log.error("The configuration was not reloaded, so the earlier one stays. %s", problem)
 
     async def _replace(self, application: Application) -> None:
         self._set_up_log(application)  # What is built next depends on the log's level.

@@ -189,7 +189,7 @@ class Supervisor:
             self._begin_outage()
         elif self._watched:
             self._begin_outage()
-            what = "The earlier version serves on" if self._outdated else "The server stopped"
+            what = "The earlier code still serves" if self._outdated else "The server stopped"
             log.error("%s; waiting for a file to change", what)
         else:
             self._stop(max(process.returncode, 1))

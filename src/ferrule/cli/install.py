@@ -1,36 +1,31 @@
 """`ferrule install`."""
 
 import codecs
+import contextlib
 import os
 import re
 import shutil
 import stat
+import sys
+import tomllib
 from pathlib import Path
 
 import click
-import platformdirs
 
-from ferrule.cli import jsonc, terminal
+from ferrule.cli import host_files, jsonc, terminal
 from ferrule.cli.client_options import parse_headers, resolve
 from ferrule.client import settings, targets
 from ferrule.core import files, scripts
 from ferrule.core.errors import SetupError
 from ferrule.wire.messages import Json
 
-_PROJECT_FILES = {
-    "claude-code": ".mcp.json",
-    "cursor": ".cursor/mcp.json",
-    "vscode": ".vscode/mcp.json",
-}
 # An environment variable, in any host's spelling.
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
 _OTHER_USERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 @click.command("install")
-@click.argument(
-    "host", type=click.Choice(["claude-desktop", *_PROJECT_FILES], case_sensitive=False)
-)
+@click.argument("host", type=click.Choice(host_files.HOSTS, case_sensitive=False))
 @click.argument("target")
 @click.option("--name", help="What the host calls the server. Default: after TARGET.")
 @click.option(
@@ -75,12 +70,13 @@ def install_command(
     headers = _headers(host, token, header)
     entry = _entry(host, found, env, headers)
     name = name or _name(target, found)
-    path = Path(os.path.realpath(file or _settings_file(host, project)))  # A link stays a link.
+    path = file or host_files.settings_file(host, project)
+    path = Path(os.path.realpath(path))  # A link stays a link.
     key = "servers" if host == "vscode" else "mcpServers"
     text, document = settings.read(path) if path.exists() else ("", {})
     if not isinstance(document, dict) or not isinstance(document.get(key, {}), dict):
-        raise SetupError(f'{path} must be an object, and so must its "{key}". Correct it first.')
-    if document.get(key, {}).get(name, entry) != entry and not force:
+        raise SetupError(f'{path} must be an object, and so must its "{key}". Edit it first.')
+    if not force and not _is_same_server(document.get(key, {}).get(name, entry), entry):
         raise SetupError(
             f"{path} already has another server {name!r}. Use --name, or --force to replace it."
         )
@@ -97,6 +93,14 @@ def install_command(
         )
 
 
+def _is_same_server(old: object, new: Json) -> bool:
+    """PATH differs from one terminal to the next, so it does not count."""
+    if not isinstance(old, dict) or not isinstance(old.get("env", {}), dict):
+        return False
+    first, second = (one | {"env": one.get("env", {}) | {"PATH": ""}} for one in (old, new))
+    return first == second
+
+
 def _write(path: Path, changed: bytes, is_private: bool) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -107,20 +111,6 @@ def _write(path: Path, changed: bytes, is_private: bool) -> None:
         files.replace(path, codecs.BOM_UTF8 * had_bom + changed, mode)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _settings_file(host: str, project: bool) -> Path:
-    if project:
-        if host not in _PROJECT_FILES:
-            raise SetupError(f"{host} has no settings for a project. Leave out --project.")
-        return Path(_PROJECT_FILES[host])
-    applications = platformdirs.user_config_path(roaming=True)
-    return {
-        "claude-desktop": applications / "Claude/claude_desktop_config.json",
-        "claude-code": Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json",
-        "cursor": Path.home() / ".cursor/mcp.json",
-        "vscode": applications / "Code/User/mcp.json",
-    }[host]
 
 
 def _headers(host: str, token: str | None, lines: tuple[str, ...]) -> dict[str, str]:
@@ -163,20 +153,38 @@ def _entry(
         assert isinstance(target, targets.Command)
         if headers:
             raise SetupError("--token and --header are for a URL. For a command, use --env.")
-        # Hosts start servers in a folder, and with a PATH, of their own.
-        program = shutil.which(target.argv[0])
-        if not program:
-            raise SetupError(f"Cannot find {target.argv[0]!r}. Install it, or give its full path.")
-        arguments = [os.path.abspath(one) if _is_path(one) else one for one in target.argv[1:]]
-        variables = dict(word.split("=", 1) for word in env)
-        entry = {
-            "type": "stdio",
-            "command": os.path.abspath(program),
-            "args": arguments,
-            "env": variables,
-        }
+        entry = _command_entry(target, dict(word.split("=", 1) for word in env))
     typed = host in ("claude-code", "vscode")
     return {name: value for name, value in entry.items() if value and (typed or name != "type")}
+
+
+def _command_entry(target: targets.Command, variables: dict[str, str]) -> Json:
+    """Hosts start servers in a folder, and with a PATH, of their own."""
+    program = shutil.which(target.argv[0])
+    if not program:
+        raise SetupError(f"Cannot find {target.argv[0]!r}. Install it, or give its full path.")
+    argv = [os.path.abspath(program)]
+    argv += [os.path.abspath(one) if _is_path(one) else one for one in target.argv[1:]]
+    if files.is_batch_file(program):
+        # Node, in which hosts are written, starts one only through cmd. And cmd misreads a line
+        # that begins with a quoted path, so `call` comes first.
+        argv = ["cmd", "/d", "/c", "call", *argv]
+    if _needs_path(target):
+        variables = {"PATH": os.environ.get("PATH", os.defpath)} | variables
+    return {"type": "stdio", "command": argv[0], "args": argv[1:], "env": variables}
+
+
+def _needs_path(target: targets.Command) -> bool:
+    """Whether it may look for other programs, as npx does for node."""
+    if target.argv[0] != sys.executable:
+        return True
+    for word in target.argv[1:]:
+        config = Path(word, "config.toml") if os.path.isdir(word) else Path(word)
+        if config.suffix.lower() == ".toml":
+            with contextlib.suppress(SetupError, tomllib.TOMLDecodeError):  # `run` explains these.
+                tables = tomllib.loads(files.read_text(config))
+                return "commands" in tables or "upstreams" in tables
+    return False
 
 
 def _is_path(word: str) -> bool:

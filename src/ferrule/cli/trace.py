@@ -14,6 +14,8 @@ import click
 
 from ferrule.cli import terminal
 from ferrule.client.trace import Side, Trace
+from ferrule.core import files
+from ferrule.core.console import STOP_SIGNALS
 from ferrule.core.errors import SetupError
 from ferrule.core.limits import Limits
 from ferrule.wire.framing import Lines
@@ -36,7 +38,7 @@ def trace_command(out: Path | None, command: tuple[str, ...]) -> None:
     Values under names such as password or token are redacted.
     """
     try:
-        sink = os.open(out, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600) if out else 2
+        sink = files.open_to_append(out) if out else 2
         argv = [shutil.which(command[0]) or command[0], *command[1:]]
         pipe = subprocess.PIPE
         stderr = pipe if out else None
@@ -53,8 +55,8 @@ def trace_command(out: Path | None, command: tuple[str, ...]) -> None:
             os.write(sink, terminal.to_json(fields).encode() + b"\n")
 
     trace = Trace(record, with_endings=True)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: server.send_signal(number))
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda number, _: _pass_on(number, server))
     _relay(0, server.stdin.fileno(), _recorder(trace, "client"), server.stdin.close)
     outputs = [_relay(server.stdout.fileno(), 1, _recorder(trace, "server"), server.stdout.close)]
     if server.stderr:
@@ -71,6 +73,11 @@ def trace_command(out: Path | None, command: tuple[str, ...]) -> None:
     if status < 0:  # A signal ended it.
         status = 128 - status
     sys.exit(status)
+
+
+def _pass_on(number: int, server: subprocess.Popen[bytes]) -> None:
+    if sys.platform != "win32":  # There, the console tells the server itself.
+        server.send_signal(number)
 
 
 def _recorder(trace: Trace, side: Side) -> Callable[[bytes], None]:

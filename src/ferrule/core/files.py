@@ -1,6 +1,7 @@
-"""Reading a user's file, replacing one safely, and noticing that one has changed."""
+"""Reading a user's file, writing one safely, and noticing that one has changed."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -64,10 +65,24 @@ def replace(path: Path, data: bytes, mode: int) -> None:
         raise
 
 
+def open_to_append(path: Path | str) -> int:
+    """A descriptor whose writes stay whole among those of other processes."""
+    if sys.platform == "win32":
+        from ferrule.core import windows_files
+
+        return windows_files.open_to_append(os.fspath(path))
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+
+
 def can_write_in(folder: Path) -> bool:
     """Whether files could be made in a folder, which may itself have to be made first."""
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
     return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def is_batch_file(program: str) -> bool:
+    """Whether Windows would run a program through cmd.exe, which reads its arguments as code."""
+    return sys.platform == "win32" and program.lower().endswith((".bat", ".cmd"))
 
 
 def stamp(file: Path) -> Stamp:

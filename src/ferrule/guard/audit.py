@@ -10,7 +10,7 @@ from typing import Any
 
 import pydantic_core
 
-from ferrule.core import reasons, redaction
+from ferrule.core import files, reasons, redaction
 from ferrule.core.call import Finished, Started
 from ferrule.core.current import call_id
 from ferrule.core.errors import SetupError
@@ -185,8 +185,7 @@ class AuditLog:
     def _append(self, data: bytes) -> None:
         if not self._file or not self._is_in_place(self._file[1]):
             self._release()
-            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-            descriptor = os.open(self._path, flags, 0o600)
+            descriptor = files.open_to_append(self._path)
             self._file = descriptor, os.fstat(descriptor)
         while data:
             data = data[os.write(self._file[0], data) :]

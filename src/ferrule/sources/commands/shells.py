@@ -1,11 +1,16 @@
-"""Finding the word of a command line that a shell would run as code."""
+"""Finding what a shell would run as code in a command line."""
 
 import itertools
 import os
 import re
 
+from ferrule.core.errors import ToolError
+from ferrule.wire.messages import Json
+
 _SHELLS = re.compile(r"(ba|da|z|k|fi|a)?sh")
 _SHELL_OPTION_WITH_VALUE = re.compile(r"[-+]\w*[oO]|--rcfile|--init-file")
+# No way of quoting keeps these as text in every batch file.
+_CMD_SYNTAX = re.compile(r'["%!^&|<>()\r\n]')
 
 
 def script(argv: list[str]) -> str:
@@ -23,3 +28,14 @@ def script(argv: list[str]) -> str:
                 ):
                     return word
     return ""
+
+
+def check_for_batch_file(arguments: Json) -> None:
+    """Raises ToolError for a value that cmd.exe would not pass on as text."""
+    for name, value in arguments.items():
+        for item in value if isinstance(value, list) else [value]:
+            if _CMD_SYNTAX.search(str(item)):
+                raise ToolError(
+                    f'{name} must not hold a line break or any of " % ! ^ & | < > ( ). '
+                    "This program is a batch file, so Windows would read those as code."
+                )

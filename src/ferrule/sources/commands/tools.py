@@ -5,8 +5,10 @@ import codecs
 import contextlib
 import os
 import shutil
+import sys
 from typing import Any
 
+from ferrule.core import files
 from ferrule.core.children import Child
 from ferrule.core.errors import SetupError, ToolError
 from ferrule.registry.provider import Provider
@@ -14,11 +16,14 @@ from ferrule.server.catalog import Catalog
 from ferrule.server.options import ToolOptions
 from ferrule.server.provider import FunctionProvider
 from ferrule.sources import output
+from ferrule.sources.commands import shells
 from ferrule.sources.commands.argv import Argv
 from ferrule.sources.commands.settings import Command
 from ferrule.sources.parameters import Parameter, input_schema
 
-_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "SYSTEMROOT")
+_INHERITED = ["PATH", "LANG", "LC_ALL", "TZ", "SYSTEMROOT"]
+if sys.platform == "win32":
+    _INHERITED += ["SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "TEMP", "TMP"]
 _STDERR_BYTES = 2000
 # What may be left of a character that a cut has split.
 _SPLIT_BYTES = 3
@@ -61,6 +66,8 @@ class _Program:
 
     async def run(self, /, **arguments: Any) -> str:
         settings, skip = self._settings, int(arguments.pop("skip", 0)) if self.can_go_on else 0
+        if files.is_batch_file(self._program):
+            shells.check_for_batch_file(arguments)
         argv = self._argv.fill(arguments)
         kept = _Kept(skip, settings.output_bytes)
         child = Child()

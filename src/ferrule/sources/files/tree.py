@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import stat
+import sys
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -28,6 +29,10 @@ _FLAGS = os.O_RDONLY | sum(
     getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY")
 )
 HAS_DESCRIPTORS = os.open in os.supports_dir_fd
+# Windows reads these as a separator, a drive, a stream, a pattern or a device.
+_NOT_ON_WINDOWS = re.compile(
+    r'[\\<>:"|?*]|^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$)', re.IGNORECASE
+)
 _DECORATION = re.compile(r"""^[\s"'`]*(\[(FILE|DIR)\]\s*)?|[\s"'`]*$""")
 _LOOKALIKES = str.maketrans("‘’“”‐–—。", "''\"\"---.")
 
@@ -109,6 +114,8 @@ class Tree:
             return None
         if self._is_above_roots(parts):
             return parts if is_folder else None
+        if sys.platform == "win32" and any(map(is_reserved, parts)):
+            return None
         try:
             root, inner = self.locate(parts)
             path, mode = root, stat.S_IFDIR
@@ -207,7 +214,7 @@ class Tree:
             raise ToolError(f"{brief(typed)} is not allowed. {self.rule}")
         if len(fitting) > 1:
             choices = ", ".join("/".join(parts) for parts in fitting)
-            raise ToolError(f"{brief(typed)} fits several. Choose one of: {choices}.")
+            raise ToolError(f"{brief(typed)} matches several paths. Choose one of: {choices}.")
         return fitting[0]
 
     def _is_above_roots(self, parts: Parts) -> bool:
@@ -246,11 +253,11 @@ class Tree:
             ]
         if self._shows:
             files = [name for name in files if self._shows("/".join((*parts, name)), False)]
-        folders = [name for name in others if self.real((*parts, name), True) is not None]
+        targets = {name: self.real((*parts, name), True) for name in others}
+        folders = [name for name in others if targets[name] is not None]
         linked = [name for name in others if self.real((*parts, name), False) is not None]
-        root, inner = self.locate(parts)
-        above = os.path.join(root, *inner)
-        links = {name for name in (*folders, *linked) if os.path.islink(f"{above}/{name}")}
+        # Not `islink`, which misses a junction on Windows.
+        links = {name for name in folders if targets[name] != (*(real or ()), name)} | set(linked)
         return Entries(folders, sorted(files + linked) if linked else files, links)
 
     def _guess(self, typed: str, text: str, is_folder: bool) -> Parts:
@@ -269,7 +276,7 @@ class Tree:
             return tuple(fitting[0].split("/"))
         if fitting:
             raise ToolError(
-                f"{brief(typed)} fits several. Choose one of: {', '.join(fitting[:20])}."
+                f"{brief(typed)} matches several paths. Choose one of: {', '.join(fitting[:20])}."
             )
         near = difflib.get_close_matches(
             text[:200], [path for _, path in itertools.islice(known, 2000)]
@@ -300,6 +307,11 @@ def _open_folder(parent: Folder, name: str) -> Folder:
 def _close(folder: Folder) -> None:
     if isinstance(folder, int):
         os.close(folder)
+
+
+def is_reserved(name: str) -> bool:
+    """Whether this is Windows, and it would not take the name for that of a file."""
+    return sys.platform == "win32" and bool(_NOT_ON_WINDOWS.search(name))
 
 
 def split(path: str) -> Parts:

@@ -168,7 +168,8 @@ def _checked_top(name: str, root: str, settings: Files) -> str:
     shared, by_tenant, _ = root.partition(TENANT)
     top = os.path.realpath(os.path.dirname(shared) if by_tenant else shared)
     if not os.path.isdir(top):
-        raise SetupError(f"{top} is not a folder. Correct {'roots' if name else 'root'}.")
+        setting = "roots" if name else "root"
+        raise SetupError(f"{top} is not a folder. Make it, or change the setting {setting}.")
     for key, folders in ("folders", settings.folders), ("write", settings.write):
         for folder in folders:
             parts = PurePosixPath(folder.replace("\\", "/").lstrip("/")).parts

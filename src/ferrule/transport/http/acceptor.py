@@ -18,7 +18,9 @@ _POLL_SECONDS = 0.1
 class Acceptor:
     """Gives each new connection to the running loop, until it is closed."""
 
-    def __init__(self, listener: socket.socket, new_protocol: Callable[[], asyncio.Protocol]) -> None:
+    def __init__(
+        self, listener: socket.socket, new_protocol: Callable[[], asyncio.Protocol]
+    ) -> None:
         self._listener = listener
         self._new_protocol = new_protocol
         self._loop = asyncio.get_running_loop()

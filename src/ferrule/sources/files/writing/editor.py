@@ -7,6 +7,7 @@ import functools
 import hashlib
 import json
 import logging
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import NamedTuple, NotRequired
 
@@ -123,7 +124,10 @@ class Editor:
     def _plan(self, request: Request, tree: Tree) -> Change:
         call = request.call
         if tree.places_of(str(self._history.folder)):  # A tenant's folder may be a link.
-            raise HistoryError(f"{self._history.folder} is in a served folder. Set history.")
+            raise HistoryError(
+                f"{self._history.folder} is inside a served folder. "
+                "Set history under [files] to a folder outside."
+            )
         planner = Planner(
             Places(tree, self._settings.write, request.access),
             request.access.may_read,
@@ -151,7 +155,9 @@ class Editor:
             with self._history.locked():
                 yield
         except filelock.Timeout:
-            raise ToolError("Nothing was changed, as another change is stuck. Try again.") from None
+            raise ToolError(
+                "Nothing was changed, because another change has not finished. Try again."
+            ) from None
         except HistoryError as error:
             log.error("%s", error)
             cause = error.__cause__
@@ -163,8 +169,12 @@ class Editor:
         except FileExistsError:
             raise ToolError("That path is taken now, and nothing is overwritten.") from None
         except OSError as error:
+            # That is all that Windows says of a file which another program has open.
+            may_be_open = sys.platform == "win32" and isinstance(error, PermissionError)
+            hint = " If another program has the file open, close it there." if may_be_open else ""
+            reason = str(error.strerror).rstrip(".")
             raise ToolError(
-                f"Nothing was changed, because the system refused: {error.strerror}."
+                f"Nothing was changed, because the system refused: {reason}.{hint}"
             ) from None
 
     def _diff(self, change: Change, is_readable: bool) -> str:
@@ -199,7 +209,8 @@ def _check_served(settings: Files) -> None:
     for folder in settings.write:
         if not tree.allows(split(folder.replace("\\", "/")), True):
             raise SetupError(
-                f"write has {folder!r}, which is not served. Correct it, or folders or hidden."
+                f"write has {folder!r}, which is not served. Name another folder, or serve this "
+                "one with the settings folders and hidden."
             )
 
 

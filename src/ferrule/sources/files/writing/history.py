@@ -134,7 +134,7 @@ class History:
         except OSError as error:
             raise HistoryError(
                 f"Cannot keep the history of changes in {self.folder}: {error.strerror}. "
-                "Correct that, or set history under [files] to another folder."
+                "Make it a private, writable folder, or set history under [files] to another."
             ) from error
 
     def _make_room(self, author: str, size: int, is_undo: bool) -> None:

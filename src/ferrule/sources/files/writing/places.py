@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ferrule.core.errors import ToolError
 from ferrule.sources.files.scanner import is_showable
-from ferrule.sources.files.tree import TEMPORARY_PREFIX, Parts, Tree, split
+from ferrule.sources.files.tree import TEMPORARY_PREFIX, Parts, Tree, is_reserved, split
 from ferrule.sources.files.writing.access import Access
 from ferrule.sources.files.writing.change import Place
 from ferrule.wire.errors import brief
@@ -17,7 +17,6 @@ _LONGEST_PATH = 1024
 _MOST_PARTS = 32
 _LONGEST_NAME_BYTES = 255
 _ODD_NAME = re.compile(r"^\s|[\s.]$|[\\\u2028-\u202e\u2066-\u2069]")
-_NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.IGNORECASE)
 
 
 class Places:
@@ -150,7 +149,7 @@ def _check_name(name: str) -> None:
             f"{brief(name)} cannot be a name. Put / between folders, and use no control "
             "character, no space at either end, and no dot at the end."
         )
-    if os.name == "nt" and _NOT_ON_WINDOWS.search(name):
+    if is_reserved(name):
         raise ToolError(f"Windows does not allow the name {brief(name)}. Choose another.")
     if len(name.encode()) > _LONGEST_NAME_BYTES:
         raise ToolError(f"{brief(name)} is too long. Use at most {_LONGEST_NAME_BYTES} bytes.")
