@@ -114,7 +114,8 @@ async def test_a_pinned_revision_is_kept_to():
     with Fake() as fake:
         async with Client(fake.url, revision="2025-03-26") as client:
             assert (client.revision, fake.methods[0]) == ("2025-03-26", "initialize")
-    assert "pinned" in str(await failure(hello(broken("none"), revision="2025-11-25")))
+    error = await failure(hello(broken("none"), revision="2025-11-25"))
+    assert "set to use only 2025-11-25" in str(error)
     assert "pinned" in str(await failure(hello(broken("none"), revision="2026-07-28")))
     with pytest.raises(SetupError, match="Did you mean '2025-11-25'"):
         await hello(broken("none"), revision="2025-11-26")
@@ -178,7 +179,7 @@ async def test_a_misbehaving_server_never_hangs_the_client_or_is_called_twice(qu
     ("page", "words"),
     [
         (lambda id: {"tools": [], "nextCursor": "same"}, "repeats the cursor"),
-        (lambda id: {"tools": [], "nextCursor": str(id)}, "past 1000 pages"),
+        (lambda id: {"tools": [], "nextCursor": str(id)}, "over 1000 pages"),
         (lambda id: {"tools": "none"}, "no list of tools"),
     ],
 )

@@ -183,7 +183,7 @@ def test_a_page_without_settings_has_those_of_its_listing():
     [
         ([], "no contents"),
         ("text", "no contents"),
-        ([{"text": "<p>"}], "mimeType is None"),
+        ([{"text": "<p>"}], "mimeType must be .* not None"),
         ([{"mimeType": MIME_TYPE}], "needs text"),
         ([{"mimeType": MIME_TYPE, "blob": "/w=="}], "UTF-8"),
     ],

@@ -44,7 +44,7 @@ def with_calls(*calls):
     ("text", "message"),
     [
         ('{"version": 2, "calls": []}', "Upgrade Ferrule"),
-        ("", "line 1"),
+        ("{", "line 1"),
         ("[" * 100_000, "has a mistake"),
         ('{"mcpServers": {}}', "version"),
         ('{"version": 1, "target": {}}', "needs exactly one of `url`"),
