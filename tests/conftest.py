@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from support.peers import LEGACY, MODERN, HttpPeer, SsePeer, StdioPeer
-from support.processes import IS_WINDOWS, SERVERS, home_variables, serve_http, serve_stdio
+from support.processes import IS_WINDOWS, SERVERS, move_home, serve_http, serve_stdio
 from support.services import Redis
 from support.turns import turn
 
@@ -57,8 +57,7 @@ def _own_environment(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("FERRULE_", "OPENAI_")) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
-        for name, value in home_variables(tmp_path_factory.mktemp("home")).items():
-            patch.setenv(name, value)
+        move_home(patch, tmp_path_factory.mktemp("home"))
         yield
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.processes import DEMO, FERRULE, run
+from support.processes import DEMO, FERRULE, is_private, run
 
 URL = "https://mcp.example.test/mcp"
 
@@ -24,7 +24,7 @@ def test_headers_are_written_as_the_host_wants_them(tmp_path, host, key, kind, v
     done = run(*FERRULE, "install", host, URL, "--name", "n", "--file", file, *options)
     headers = {"Authorization": "Bearer hunter2", "X-Team": variable, "X-Time": "12:00"}
     assert json.loads(file.read_text()) == {key: {"n": {**kind, "url": URL, "headers": headers}}}
-    assert file.stat().st_mode & 0o777 == 0o600
+    assert is_private(file)
     assert "hunter2" not in done.stdout + done.stderr
 
 

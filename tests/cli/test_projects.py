@@ -1,7 +1,10 @@
 """trace, new and install."""
 
 import json
+import os
 import random
+import shlex
+import subprocess
 import sys
 
 import pyjson5
@@ -10,7 +13,7 @@ import pytest
 from ferrule import Client
 from ferrule.cli import jsonc
 
-from support.processes import DEMO, FERRULE, SERVERS, home_variables, run
+from support.processes import DEMO, FERRULE, PATIENCE, SERVERS, home_variables, is_private, run
 
 pytestmark = pytest.mark.slow
 
@@ -34,20 +37,20 @@ async def test_trace_records_both_directions_for_a_real_client(tmp_path):
     )
     assert (reply["from"], reply["elapsed_ms"] >= 0) == ("server", True)
     assert "printed on import" in "".join(one.get("stderr", "") for one in records)
-    assert (records[-1]["exit"], out.stat().st_mode & 0o777) == (0, 0o600)
+    assert (records[-1]["exit"], is_private(out)) == (0, True)
 
 
 def test_trace_changes_no_byte_and_passes_the_exit_status():
-    sent, copy = (
-        'junk\n\n{"a":  1}\nno end',
-        "import sys; sys.stdout.write(sys.stdin.read()); sys.exit(5)",
-    )
-    done = run(*FERRULE, "trace", "--", sys.executable, "-c", copy, input=sent)
+    sent = b'junk\n\n{"a":  1}\r\n\x1a\nno end'
+    copy = "import sys; sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.exit(5)"
+    argv = [*FERRULE, "trace", "--", sys.executable, "-c", copy]
+    done = subprocess.run(argv, input=sent, capture_output=True, timeout=PATIENCE)
     assert (done.stdout, done.returncode) == (sent, 5)
     records = [json.loads(line) for line in done.stderr.splitlines()]
     assert [one.get("text") for one in records if one["from"] == "client"] == [
         "junk",
         None,
+        "\x1a",
         "no end",
     ]
 
@@ -82,6 +85,7 @@ async def test_an_installed_server_starts(tmp_path, argv, file):
         assert (await client.call_tool("add", {"a": 5, "b": 3})).data == 8
 
 
+@pytest.mark.posix
 def test_install_loses_nothing(tmp_path):
     real, link = tmp_path / "real.json", tmp_path / "mcp.json"
     head, tail = (
@@ -106,6 +110,55 @@ def test_install_loses_nothing(tmp_path):
     real.write_text("{broken")
     assert (install().returncode, real.read_text()) == (2, "{broken")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mcp.json", "real.json"]
+
+
+def installed(target, file, *options, **keywords):
+    done = run(
+        *FERRULE, "install", "cursor", target, "--name", "n", "--file", file, *options, **keywords
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(file.read_bytes())["mcpServers"]["n"]
+
+
+@pytest.mark.posix
+async def test_a_program_that_needs_its_path_starts_in_a_host_that_has_none(tmp_path, monkeypatch):
+    # As npx finds node.
+    (tmp_path / "npx").write_text("#!/usr/bin/env own-node\n")
+    serve = shlex.join([*FERRULE, "run", str(DEMO), "--transport", "stdio", "--workers", "1"])
+    (tmp_path / "own-node").write_text(f"#!/bin/sh\nexec {serve}")
+    for name in "npx", "own-node":
+        (tmp_path / name).chmod(0o755)
+    installed("npx -y demo", tmp_path / "mcp.json", env={"PATH": str(tmp_path)})
+    monkeypatch.setenv("PATH", os.defpath)
+    async with Client(tmp_path / "mcp.json") as client:
+        assert (await client.call_tool("add", {"a": 5, "b": 3})).data == 8
+
+
+def test_only_a_configuration_that_starts_programs_gets_the_path(tmp_path):
+    file, config = tmp_path / "mcp.json", tmp_path / "config.toml"
+    config.write_text('files.root = "."')
+    assert "env" not in installed(tmp_path, file)
+    config.write_text('upstreams.a.command = "npx"')
+    assert installed(tmp_path, file)["env"] == {"PATH": os.environ["PATH"]}
+    assert installed(config, file, "--force", "--env", "PATH=mine")["env"] == {"PATH": "mine"}
+
+
+@pytest.mark.parametrize(
+    ("existing", "changed"),
+    [([], "packaged"), (["plain"], "plain"), (["plain", "packaged"], "packaged")],
+)
+def test_claude_desktop_from_an_msix_package(tmp_path, existing, changed):
+    package = tmp_path / "Packages/Claude_pzs8sxrjxfjjc"
+    package.mkdir(parents=True)
+    name = "Claude/claude_desktop_config.json"
+    files = {"plain": tmp_path / name, "packaged": package / "LocalCache/Roaming" / name}
+    for kind in existing:
+        files[kind].parent.mkdir(parents=True)
+        files[kind].write_text("{}")
+    run(*FERRULE, "install", "claude-desktop", DEMO, env=home_variables(tmp_path))
+    assert [
+        kind for kind, file in files.items() if file.exists() and "demo" in file.read_text()
+    ] == [changed]
 
 
 @pytest.mark.parametrize("target", [DEMO / "settings.json", "no-such-program -y x"])

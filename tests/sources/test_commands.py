@@ -10,6 +10,7 @@ from ferrule import SetupError, ToolError
 
 
 def command(script, *words, more=""):
+    script = f"import sys\nfor one in sys.stdout, sys.stderr: one.reconfigure(newline='')\n{script}"
     argv = json.dumps([sys.executable, "-c", script, *words])
     return f'[commands.run]\ndescription = "Run it."\nargv = {argv}\n{more}'
 
@@ -79,7 +80,14 @@ async def test_a_cut_falls_between_characters(serve):
 
 
 @pytest.mark.parametrize("how", ["timeout", "cancel"])
-@pytest.mark.parametrize("apart", ["process_group=0", "start_new_session=True"])
+@pytest.mark.parametrize(
+    "apart",
+    [
+        pytest.param("process_group=0", marks=pytest.mark.posix),
+        pytest.param("start_new_session=True", marks=pytest.mark.posix),
+        pytest.param("creationflags=subprocess.DETACHED_PROCESS", marks=pytest.mark.windows),
+    ],
+)
 async def test_the_whole_process_tree_ends(serve, how, apart):
     pids = asyncio.Queue()
 
@@ -89,7 +97,9 @@ async def test_the_whole_process_tree_ends(serve, how, apart):
 
     async with await asyncio.start_server(hear, "127.0.0.1", 0) as listener:
         script = (
-            f"import os, socket, subprocess; child = subprocess.Popen(['sleep', '100'], {apart});"
+            "import os, socket, subprocess;"
+            "argv = [sys.executable, '-c', 'import time; time.sleep(100)'];"
+            f"child = subprocess.Popen(argv, {apart});"
             f"s = socket.create_connection({listener.sockets[0].getsockname()});"
             "s.send(b'%d %d' % (os.getpid(), child.pid)); s.close(); child.wait()"
         )
@@ -239,6 +249,7 @@ async def test_a_mistake_in_a_group_fails_at_start(serve, argv, complaint):
             pass
 
 
+@pytest.mark.posix
 async def test_a_script_is_checked_again_for_the_arguments_of_each_call(serve):
     # Only without both a and b, and with both c and d, does a parameter become the script.
     argv = ["sh", "-c", ["echo a", "{a}"], ["echo b", "{b}"], ["{c}", "{d}"], "echo none"]

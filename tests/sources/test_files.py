@@ -13,6 +13,8 @@ from ferrule.sources.files.scanner import Scanner
 from ferrule.sources.files.settings import Files
 from ferrule.sources.files.tree import Tree
 
+from support.processes import IS_WINDOWS
+
 CONFIG = '[files]\nroot = "documents"\n'
 NO_LINE = "No line contains that text. To search by words or by a question, use find_passages."
 PLAN = "---\ntitle: x\n---\n# 计划\n```\n# not a heading\n```\n"
@@ -32,7 +34,10 @@ def root(tmp_path):
         "documents-private/pay.md": "salary",
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content, "utf-8")
+        (tmp_path / name).write_bytes(content.encode())
+    if IS_WINDOWS:  # A user may make no links there.
+        (root / "link.md").write_text("team")
+        return root
     (root / "out").symlink_to(tmp_path / "documents-private")
     (root / "out.md").symlink_to(tmp_path / "documents-private/pay.md")
     (root / "key.md").symlink_to(root / "pay.key")
@@ -113,6 +118,7 @@ async def test_no_tool_leaves_the_allowlists(serve, root):
             await client.use("read_markdown", path="team/a.md")
 
 
+@pytest.mark.posix
 def test_a_link_put_in_place_after_the_check_is_not_followed(root, monkeypatch):
     tree = Tree(Files(root=str(root)), {"": str(root)}, Scanner((".md",), False), None)
     (root / "team/pay.md").write_text("fine")
@@ -236,6 +242,7 @@ def test_a_large_folders_names_are_kept_only_until_it_changes(tmp_path, monkeypa
     assert scanner.scan(str(tmp_path)).files == sorted(f"{number}.md" for number in range(1, 300))
 
 
+@pytest.mark.posix
 def test_a_linked_folder_shows_only_what_its_real_place_allows(root):
     (root / "team/up").symlink_to("..")
     (root / "payroll.md").write_text("salary 987")

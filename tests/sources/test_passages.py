@@ -8,12 +8,12 @@ import os
 import random
 import shutil
 import sqlite3
-import stat
 import sys
 import tempfile
 import threading
 import tracemalloc
 
+import platformdirs
 import pytest
 
 from ferrule import Caller, Client, Server, ToolError
@@ -21,6 +21,7 @@ from ferrule.search import index as ranking
 from ferrule.sources.files.passages import finder, indexer, splitter, vectors
 
 from support.direct import Configured
+from support.processes import is_private, move_home
 
 CONFIG = '[files]\nroot = "documents"\n'
 GUIDE = """---
@@ -57,8 +58,8 @@ def root(tmp_path):
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return tmp_path / "cache/ferrule"
+    move_home(monkeypatch, tmp_path / "cache")
+    return platformdirs.user_cache_path("ferrule", appauthor=False)
 
 
 async def find(client, query, **more):
@@ -93,8 +94,8 @@ async def test_a_first_search_gives_the_section_and_where_to_read_on(serve, cach
         assert await find(client, "zeppelin") == await find(client, "*") == {"passages": []}
         with pytest.raises(ToolError, match="Give a question"):
             await find(client, " ")
-        assert {stat.S_IMODE(one.stat().st_mode) for one in cache.iterdir()} == {0o600}
-        assert stat.S_IMODE(cache.stat().st_mode) == 0o700
+        assert list(cache.glob("*.db"))
+        assert all(map(is_private, [cache, *cache.iterdir()]))
 
 
 async def test_listing_the_tools_begins_the_index(serve, cache):
@@ -117,6 +118,7 @@ async def test_the_words_of_a_question_do_not_outweigh_its_subject(serve, root):
         assert await paths(client, "外键有哪些") == ["keys.md"]
 
 
+@pytest.mark.posix
 async def test_only_files_that_may_be_read_are_indexed(serve, root, tmp_path):
     write(tmp_path, {"private/pay.md": "salary"})
     write(root, {".hidden/pay.md": "salary", "pay.key": "salary", "gbk.md": "工资".encode("gbk")})

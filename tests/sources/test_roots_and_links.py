@@ -8,6 +8,8 @@ from ferrule import ToolError
 from ferrule.core.errors import SetupError
 from ferrule.sources.files import links
 
+from support.processes import IS_WINDOWS
+
 ROOTS = '[files]\nroots = { wiki = "pages", api = "code/docs" }\n'
 SECTIONS = {
     "install": "## Install\nfirst\n",
@@ -28,7 +30,10 @@ def _files(tmp_path):
         "code/secret.md": "refund",
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text, "utf-8")
+        (tmp_path / name).write_bytes(text.encode())
+    if IS_WINDOWS:  # A user may make no links there.
+        (tmp_path / "code/docs/same.md").write_text("refund")
+        return
     (tmp_path / "code/docs/out.md").symlink_to("../secret.md")
     (tmp_path / "code/docs/same.md").symlink_to("orders.md")
 

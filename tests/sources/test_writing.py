@@ -16,7 +16,7 @@ from ferrule.sources.files.writing import disk, history, location
 
 from support.direct import Configured
 from support.peers import StdioPeer, accept
-from support.processes import FERRULE, ROOT, Process, serve_stdio
+from support.processes import FERRULE, IS_WINDOWS, ROOT, Process, is_private, move_home, serve_stdio
 
 CONFIG = '[files]\nroot = "docs"\nwrite = ["."]\n'
 CHANGING = "create_file edit_file append_to_file move_file delete_file undo_change".split()
@@ -25,7 +25,7 @@ PLAN = "# Plan\n\n## Now\n\n- 写文档\n- test\n\n## Later\n\n- rest\n"
 
 @pytest.fixture(autouse=True)
 def docs(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    move_home(monkeypatch, tmp_path / "state")
     (tmp_path / "docs/notes").mkdir(parents=True)
     (tmp_path / "docs/plan.md").write_bytes(PLAN.encode())
     return tmp_path / "docs"
@@ -172,7 +172,12 @@ async def test_bytes_outside_an_edit_stay(serve, docs):
         ("create_file", dict(path="a.md", text="b"), "already exists"),
         ("create_file", dict(path="a.md/b.md", text="b"), "already exists"),
         ("create_file", dict(path="A.MD", text="b"), "only in letter case"),
-        ("create_file", dict(path="Notes/b.md", text="b"), "differs from notes only"),
+        pytest.param(
+            "create_file",
+            dict(path="Notes/b.md", text="b"),
+            "differs from notes only",
+            marks=pytest.mark.posix,
+        ),
         ("create_file", dict(path="new/b.md", text="😀"), "cannot hold"),
         ("create_file", dict(path="b.py", text=""), "not allowed"),
         ("create_file", dict(path=".git/b.md", text=""), "not allowed"),
@@ -248,6 +253,7 @@ async def test_front_matter_may_begin_with_a_blank_line(serve, docs, opening, he
     assert trails == {*headings, "Body"}
 
 
+@pytest.mark.posix
 async def test_a_file_keeps_its_mode_owner_and_attributes(serve, docs):
     file = docs / "plan.md"
     file.chmod(0o654)
@@ -275,7 +281,8 @@ async def test_files_that_an_edit_would_harm_are_refused(serve, docs):
     (docs / "locked.md").write_text("a")
     (docs / "locked.md").chmod(0o444)
     os.link(docs / "plan.md", docs / "twin.md")
-    os.mkfifo(docs / "pipe.md")
+    if not IS_WINDOWS:
+        os.mkfifo(docs / "pipe.md")
     (docs / "full.md").write_bytes(b"a" * disk.LARGEST_BYTES)
     (docs / "huge.md").touch()
     os.truncate(docs / "huge.md", 10**10)
@@ -305,6 +312,7 @@ async def test_a_file_of_very_many_lines_is_changed_but_not_parsed(serve, docs):
     assert "@@ -1,600003 +0,0 @@\n-# A\n-\n" in deleted["diff"]
 
 
+@pytest.mark.posix
 async def test_a_link_is_followed_only_within_the_writable_folders(serve, docs, tmp_path):
     (docs / "notes/real.md").write_text("a\n")
     for name, target in {
@@ -346,6 +354,7 @@ def at_the_last_moment(monkeypatch):
     return arrange
 
 
+@pytest.mark.posix
 async def test_a_link_that_is_swapped_in_leads_nowhere(serve, docs, tmp_path, at_the_last_moment):
     outside = tmp_path / "outside"
     outside.mkdir()
@@ -502,7 +511,7 @@ async def test_the_history_is_private_outlives_a_restart_and_expires(
     async with serve(CONFIG + "undo_seconds = 1000") as client:
         kept = await change(client, "append_to_file", path="plan.md", text="a")
         late = await change(client, "create_file", path="a.md", text="a")
-    assert not any(path.stat().st_mode & 0o077 for path in [folder, *folder.rglob("*")])
+    assert all(map(is_private, [folder, *folder.rglob("*")]))
     async with serve(CONFIG) as client:
         await undo(client, kept)
         later = time.time() + 1002
@@ -533,6 +542,7 @@ async def test_the_history_is_counted_only_when_it_may_be_full(serve, monkeypatc
         await change(client, "delete_file", path="plan.md")
 
 
+@pytest.mark.posix
 async def test_the_history_stays_outside_a_served_home_folder(serve, docs, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(docs / ".local/state"))
     monkeypatch.setattr(location, "SPARE_PARENT", tmp_path)
@@ -564,6 +574,7 @@ async def test_a_mistake_in_the_settings_stops_the_start(serve, docs, settings, 
             pass
 
 
+@pytest.mark.posix
 async def test_a_file_moves_between_roots_on_two_disks(serve, docs):
     (docs / "plan.md").chmod(0o640)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as other:

@@ -10,20 +10,23 @@ from ferrule.sources.files.writing import editor
 
 from support.direct import Configured
 from support.peers import LEGACY, MODERN, HttpPeer, accept, text
-from support.processes import ROOT, serve_http
+from support.processes import IS_WINDOWS, ROOT, move_home, serve_http
 
 CONFIG = '[files]\nroot = "docs"\nwrite = ["."]\n'
 CONFIRM = CONFIG + '[policy]\nconfirm = ["*_file", "undo_change"]\n'
 YES = {"confirm": True}
+# Another way into the closed folder.
+DOOR = "CLOSED" if IS_WINDOWS else "open/door"
 
 
 @pytest.fixture(autouse=True)
 def docs(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    move_home(monkeypatch, tmp_path / "state")
     for name, saved in ("open", "one\ntwo\n"), ("closed", "# SECRET\nSECRET 1\nSECRET 2\n"):
         (tmp_path / "docs" / name).mkdir(parents=True)
-        (tmp_path / "docs" / name / "a.md").write_text(saved)
-    (tmp_path / "docs/open/door").symlink_to("../closed")
+        (tmp_path / "docs" / name / "a.md").write_bytes(saved.encode())
+    if not IS_WINDOWS:
+        (tmp_path / "docs/open/door").symlink_to("../closed")
     return tmp_path / "docs"
 
 
@@ -59,7 +62,7 @@ async def test_a_rule_binds_every_change_at_both_ends(serve, docs, config):
             await client.call_tool("move_file", {"path": "closed/b.md", "to": "open/b.md"}),
         ]
     attempts = [("undo_change", dict(change=one.data["change"])) for one in earlier]
-    for folder in "closed", "open/door":
+    for folder in "closed", DOOR:
         attempts += [
             ("edit_file", dict(path=f"{folder}/a.md", old="SECRET", new="")),
             ("append_to_file", dict(path=f"{folder}/a.md", text="x")),
@@ -82,6 +85,7 @@ async def test_a_rule_on_changing_does_not_limit_reading(serve):
         assert "SECRET" in await client.use("read_markdown", path="closed/a.md")
 
 
+@pytest.mark.posix
 async def test_a_rule_on_the_target_holds_through_a_link(serve, docs):
     async with serve(with_roles(a=rule("move_file", "to"))) as client:
         with pytest.raises(ToolError, match="to must be a path under"):
@@ -130,7 +134,7 @@ async def test_what_a_predicate_hides_is_neither_changed_nor_shown(tmp_path, doc
     async with Client(Configured(server, tmp_path, config), on_elicit=lambda _: YES) as client:
         for tool, arguments in [
             ("edit_file", dict(path="closed/a.md", old="secret 3", new="")),
-            ("append_to_file", dict(path="open/door/a.md", text="x")),
+            ("append_to_file", dict(path=f"{DOOR}/a.md", text="x")),
             ("delete_file", dict(path="closed/a.md")),
             ("create_file", dict(path="closed/b.md", text="")),
             ("move_file", dict(path="closed/a.md", to="open/b.md")),

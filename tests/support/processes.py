@@ -133,9 +133,20 @@ def run(*argv, env=None, timeout=PATIENCE, input="", **keywords):
 
 def home_variables(folder):
     """The environment variables that make a folder the user's home, with all settings in it."""
-    names = ["HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "USERPROFILE"]
-    names += ["WIN_PD_OVERRIDE_APPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"]
+    names = ["HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"]
+    names += ["USERPROFILE", "WIN_PD_OVERRIDE_APPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"]
     return dict.fromkeys(names, str(folder))
+
+
+def move_home(monkeypatch, folder):
+    """Give this test a home folder of its own."""
+    for name, value in home_variables(folder).items():
+        monkeypatch.setenv(name, value)
+
+
+def is_private(path):
+    """Whether only its owner may use a file. On Windows, that depends on its folder alone."""
+    return IS_WINDOWS or not path.stat().st_mode & 0o077
 
 
 def program(name):

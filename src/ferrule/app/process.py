@@ -39,7 +39,6 @@ def run(
 
     `source` is read again for a reload.
     """
-    console.use_utf8()
     logs.set_format(config.logging)
     try:
         _run(config, load, source, watched)
@@ -60,6 +59,7 @@ def _run(
         baseline.impose(config)
     table = config.server
     on_stdio = table.transport == "stdio"
+    console.use_utf8(sys.stderr)
     refuse_to_serve(config)
     hangups = Hangups()
     listener = url = None

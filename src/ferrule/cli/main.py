@@ -64,7 +64,7 @@ def _ferrule() -> None:
 def main() -> None:
     """Run the command line. A SetupError exits with status 2."""
     gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
-    console.use_utf8()
+    console.use_utf8(sys.stdin, sys.stdout, sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
     try:

@@ -143,7 +143,8 @@ class Indexer:
                 if not is_curable or failures > _MOST_REBUILDS:
                     log.warning(
                         "Cannot keep the index of passages on disk: %s. It will be rebuilt at "
-                        "each start. Make the cache folder writable, or set XDG_CACHE_HOME.",
+                        "each start. Make the cache folder writable. On Linux, XDG_CACHE_HOME "
+                        "moves it.",
                         error,
                     )
                     self._stopping.wait(_RECHECK_SECONDS if place == MEMORY else 0)

@@ -134,7 +134,10 @@ class Places:
 
     def _hint(self, typed: str) -> str:
         with contextlib.suppress(ToolError):
-            meant = "/".join(self._tree.find(typed, False))
+            found = self._tree.find(typed, False)
+            if not self._is_spelt_as_on_disk(found):
+                found = self._tree.real(found, False) or found
+            meant = "/".join(found)
             if meant != typed and self._access.may_read(meant):
                 return f" A change needs the exact path. Did you mean {meant!r}?"
         return " A change needs the exact path, as list_dir shows it."
