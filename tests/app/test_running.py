@@ -159,6 +159,7 @@ def test_a_handshake_sent_to_a_broken_server_is_answered_once_it_is_mended(scrip
         assert text(connecting.result().call("word")) == "new"
 
 
+@pytest.mark.posix
 def test_a_second_signal_ends_a_stuck_worker(script):
     with serve_http(script, "--reload") as process, HttpPeer(process.url, MODERN) as peer:
         peer.start("tools/call", tool("block"))

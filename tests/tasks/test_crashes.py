@@ -13,7 +13,7 @@ import pytest
 
 from ferrule import Client, ProtocolError, TransportError
 
-from support.processes import PATIENCE
+from support.processes import IS_WINDOWS, PATIENCE
 
 pytestmark = pytest.mark.slow
 
@@ -99,8 +99,9 @@ async def test_attempts_are_bounded(start):
                 await client.cancel_task(blocker)
         with pytest.raises(ProtocolError, match="interrupted 2 times"):
             await client.resume_task(id)
-    assert process.logged("ended with status -9", 2)
-    assert process.log.count("ended with status -9") == 2
+    killed = f"ended with status {15 if IS_WINDOWS else -9}"
+    assert process.logged(killed, 2)
+    assert process.log.count(killed) == 2
 
 
 def pid_that_records(ledger, step):

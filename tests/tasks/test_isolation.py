@@ -11,7 +11,7 @@ from ferrule import Caller, Client, ProtocolError
 from ferrule.registry.entry import ToolEntry
 from ferrule.store.database import _connect
 from ferrule.store.sqlite_tasks import SqliteTasks
-from ferrule.tasks import capacity as room_module
+from ferrule.tasks import capacity as capacity_module
 from ferrule.tasks import storage
 from ferrule.tasks.capacity import Capacity
 from ferrule.tasks.claims import Claims
@@ -48,7 +48,7 @@ async def test_a_worker_whose_threads_hang_claims_only_what_it_can_run(start, ga
         stuck.logged("began hung", 32)
         for id in ids:
             await client.cancel_task(id)
-        stuck.logged("lost all 32 threads")
+        stuck.logged("has no free thread: all 32")
         waiting = await submit(client, "hung", gate=tmp_path)
         assert (await client.call_tool("double", {"number": 2})).data["doubled"] == 4
         idle = start()
@@ -56,9 +56,10 @@ async def test_a_worker_whose_threads_hang_claims_only_what_it_can_run(start, ga
         assert (await client.call_tool("hung", {"gate": tmp_path})).data == idle.pid
         gate.touch()
         stuck.logged("has a free thread again")
-    assert stuck.log.count("lost all") == 1
+    assert stuck.log.count("has no free thread") == 1
 
 
+@pytest.mark.posix
 async def test_a_worker_leaves_a_task_whose_tool_it_lacks(start, store_url, tmp_path):
     script = tmp_path / "other" / "server.py"
     script.parent.mkdir()
@@ -92,6 +93,7 @@ def stored_bytes(process, request):
         return admin.info("stats")["total_net_input_bytes"]
 
 
+@pytest.mark.posix
 async def test_ten_times_the_steps_writes_at_most_13_times_the_bytes(start, request):
     process = start(lease=10)
     async with Client(process.url) as client:
@@ -105,6 +107,7 @@ async def test_ten_times_the_steps_writes_at_most_13_times_the_bytes(start, requ
     assert 5 * small < large < 13 * small
 
 
+@pytest.mark.posix
 async def test_progress_does_not_write_the_arguments_or_the_answers_again(start, gate, request):
     first = start()
     text = "x" * 5_000_000
@@ -161,13 +164,13 @@ def test_suspects_and_ordinary_tasks_do_not_hold_each_other_up_for_ever(monkeypa
     assert not capacity_with(0).accepts(queued(2))
     assert capacity_with(0).accepts(queued(2, waited=121))
     assert (capacity_with(2).accepts(queued(0)), capacity_with(0).may_empty_soon()) == (False, True)
-    monkeypatch.setattr(room_module, "HOLD_BACK_SECONDS", 0)
+    monkeypatch.setattr(capacity_module, "HOLD_BACK_SECONDS", 0)
     assert (capacity_with(2).accepts(queued(0)), capacity_with(0).may_empty_soon()) == (True, False)
 
 
 @pytest.fixture
 def table(tmp_path):
-    with contextlib.closing(_connect(tmp_path / "state.db")) as db:
+    with contextlib.closing(_connect(tmp_path / "state.db", migrates=True)) as db:
         yield SqliteTasks(db)
 
 

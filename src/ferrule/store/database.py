@@ -5,6 +5,7 @@ import contextlib
 import os
 import queue
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -141,7 +142,8 @@ class Database:
             self.recoveries += 1
         if not self._connection:
             self._connection = _connect(self._path, self._migrates)
-            self._files = OpenFiles(self._path)
+            if sys.platform != "win32":  # There, an open file cannot be deleted or replaced.
+                self._files = OpenFiles(self._path)
         return self._connection
 
     def _disconnect(self) -> None:

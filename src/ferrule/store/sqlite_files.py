@@ -68,7 +68,7 @@ class OpenFiles:
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    import fcntl  # Windows lacks it, but does not let an open database be deleted.
+    import fcntl  # Here, because Windows lacks it.
 
     descriptor = os.open(folder, os.O_RDONLY)
     try:
