@@ -21,7 +21,7 @@ from ferrule.search import index as ranking
 from ferrule.sources.files.passages import finder, indexer, splitter, vectors
 
 from support.direct import Configured
-from support.processes import is_private, move_home
+from support.processes import IS_WINDOWS, is_private, move_home
 
 CONFIG = '[files]\nroot = "documents"\n'
 GUIDE = """---
@@ -196,6 +196,7 @@ async def test_a_closed_index_is_caught_up_when_it_is_next_used(tmp_path, root, 
         await until_found(client, "refund", ["b.md"])
 
 
+@pytest.mark.posix
 async def test_two_servers_share_an_index_and_follow_edits(serve, root, cache):
     write(root, {"long.md": "".join(f"# Part\nword{number}\n" for number in range(500))})
     async with serve(CONFIG) as one, serve(CONFIG) as two:
@@ -213,6 +214,7 @@ async def test_two_servers_share_an_index_and_follow_edits(serve, root, cache):
 
 @pytest.mark.parametrize("more", ["", 'folders = ["team"]'])
 @pytest.mark.parametrize("is_moved", [True, False])
+@pytest.mark.posix
 async def test_a_folder_that_is_replaced_is_still_followed(serve, root, more, is_moved):
     async with serve(CONFIG + more) as client:
         await until_found(client, "ask", ["team/holidays.md"])
@@ -233,6 +235,7 @@ async def test_a_served_folder_may_be_made_later(serve, root):
         await until_found(client, "zeppelin", ["later/a.md"])
 
 
+@pytest.mark.posix
 @pytest.mark.skipif(sys.platform != "linux", reason="It needs a name that is not UTF-8.")
 @pytest.mark.parametrize("is_served", [True, False])
 async def test_edits_are_found_when_the_watch_fails(serve, root, caplog, is_served):
@@ -245,6 +248,7 @@ async def test_edits_are_found_when_the_watch_fails(serve, root, caplog, is_serv
     assert ("Cannot watch" in caplog.text) == is_served
 
 
+@pytest.mark.posix
 async def test_edits_made_while_the_server_was_off_are_caught_up(serve, root):
     async with serve(CONFIG) as client:
         assert await paths(client, "docker ask") != []
@@ -266,7 +270,8 @@ async def test_a_damaged_or_deleted_index_is_rebuilt(serve, cache, kept_bytes):
     file.write_bytes(data[:kept_bytes].ljust(len(data), b"x"))
     async with serve(CONFIG) as client:
         assert await paths(client, "docker") == ["guide.md"]
-        shutil.rmtree(cache)
+        if not IS_WINDOWS:  # There, an open file cannot be deleted.
+            shutil.rmtree(cache)
         assert await paths(client, "docker") == ["guide.md"]
         assert file.exists()
 
@@ -296,7 +301,8 @@ async def test_an_index_that_has_lost_rows_is_rebuilt(serve, cache):
 async def test_search_works_without_a_cache_folder(
     serve, cache, monkeypatch, caplog, has_temporary_folder
 ):
-    cache.parent.write_text("A file is in the way.")
+    cache.parent.mkdir(parents=True)
+    cache.write_text("A file is in the way.")
     if not has_temporary_folder:
         monkeypatch.setattr(tempfile, "tempdir", str(cache))
     with caplog.at_level(logging.WARNING):

@@ -62,7 +62,8 @@ async def test_several_roots_are_top_folders(serve, tmp_path):
                 await client.use("read_markdown", path=path)
         assert (await client.use("search", query="refund")).count("refund") == 3
         found = (await client.call_tool("find_passages", {"query": "refund"})).data["passages"]
-        assert {one["path"] for one in found} == {"api/orders.md", "wiki/公开/a b.md"}
+        copies = {"api/same.md"} if IS_WINDOWS else set()
+        assert {one["path"] for one in found} == {"api/orders.md", "wiki/公开/a b.md"} | copies
         assert await client.complete("summarize", "path", "ord") == ["api/orders.md"]
         assert len(await client.list_resources()) == 5
         assert (await client.read_resource("files:///api/orders.md")).text == "refund"

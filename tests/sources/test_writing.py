@@ -285,7 +285,7 @@ async def test_files_that_an_edit_would_harm_are_refused(serve, docs):
         os.mkfifo(docs / "pipe.md")
     (docs / "full.md").write_bytes(b"a" * disk.LARGEST_BYTES)
     (docs / "huge.md").touch()
-    os.truncate(docs / "huge.md", 10**10)
+    os.truncate(docs / "huge.md", 10**8 if IS_WINDOWS else 10**10)  # Windows fills it with zeros.
     async with serve(CONFIG) as client:
         for path, words in [
             ("locked.md", "read-only"),

@@ -87,6 +87,7 @@ class Database:
         if self._path:
             with contextlib.suppress(OSError), _locked(self._path.parent):
                 if not self.is_replaced():
+                    self.close()  # Windows does not delete an open file.
                     _delete(self._path)
 
     def close(self) -> None:
