@@ -74,6 +74,7 @@ nav:
       - Commands: commands.md
       - Running and configuration: configuration.md
       - Python API: python.md
+      - Windows: windows.md
       - Performance: performance.md
       - Architecture: architecture.md
   - 中文:

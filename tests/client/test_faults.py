@@ -116,7 +116,7 @@ async def test_a_pinned_revision_is_kept_to():
             assert (client.revision, fake.methods[0]) == ("2025-03-26", "initialize")
     error = await failure(hello(broken("none"), revision="2025-11-25"))
     assert "set to use only 2025-11-25" in str(error)
-    assert "pinned" in str(await failure(hello(broken("none"), revision="2026-07-28")))
+    assert "set to use only" in str(await failure(hello(broken("none"), revision="2026-07-28")))
     with pytest.raises(SetupError, match="Did you mean '2025-11-25'"):
         await hello(broken("none"), revision="2025-11-26")
 

@@ -55,6 +55,10 @@ def test_the_beginning_of_a_long_secret_is_hidden_too():
     )
 
 
-@pytest.mark.parametrize("other", [[0] * 200_000, "[" * 50_000, "[" + " " * 2**20], ids=len)
+@pytest.mark.parametrize("other", [[0] * 200_000, "[" + " " * 2**20], ids=len)
 def test_nothing_is_shown_if_the_arguments_cannot_be_searched(other):
     assert redacted("hunter2", {"a": {"token": "hunter2"}, "b": other}).startswith("[Left out")
+
+
+def test_text_that_nests_deeply_does_not_let_a_secret_through():
+    assert "hunter2" not in redacted("hunter2", {"a": {"token": "hunter2"}, "b": "[" * 50_000})

@@ -2,7 +2,6 @@
 
 import difflib
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -73,7 +72,8 @@ def split_at_change(line: str, other: str) -> tuple[str, str, str]:
 
 
 def _shared_length(one: str, other: str) -> int:
-    return len(os.path.commonprefix([one, other]))  # noqa: RUF071  # These are not paths.
+    differences = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
 
 
 def _equal(lines: Sequence[str], head: int, tail: int) -> Iterator[Row]:

@@ -46,7 +46,7 @@ def validator_for(adapter: TypeAdapter[Any], *, is_json: bool, fails_fast: bool 
         # Otherwise a model inside the schema keeps the validator of its class.
         return build(schema, _use_prebuilt=False)
     except TypeError:
-        return build(schema)  # An older pydantic.
+        return build(schema)  # The argument is private, so a later pydantic may lack it.
 
 
 def _rewritten(node: Any, rules: _Rules, forbids: bool) -> Any:

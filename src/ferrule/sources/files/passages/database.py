@@ -118,7 +118,11 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(
-            self._uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            self._uri,
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
         )
 
 
