@@ -21,6 +21,8 @@ from ferrule.wire.messages import Json
 
 # An environment variable, in any host's spelling.
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
+# Hosts do not escape these for cmd.exe.
+_CMD_OPERATORS = re.compile(r"[\^&|<>\r\n]")
 _OTHER_USERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -94,7 +96,9 @@ def install_command(
 
 
 def _is_same_server(old: object, new: Json) -> bool:
-    """PATH differs from one terminal to the next, so it does not count."""
+    """PATH differs from one terminal to the next, so a new one may replace the old."""
+    if "PATH" not in new.get("env", {}):
+        return old == new
     if not isinstance(old, dict) or not isinstance(old.get("env", {}), dict):
         return False
     first, second = (one | {"env": one.get("env", {}) | {"PATH": ""}} for one in (old, new))
@@ -166,12 +170,21 @@ def _command_entry(target: targets.Command, variables: dict[str, str]) -> Json:
     argv = [os.path.abspath(program)]
     argv += [os.path.abspath(one) if _is_path(one) else one for one in target.argv[1:]]
     if files.is_batch_file(program):
-        # Node, in which hosts are written, starts one only through cmd. And cmd misreads a line
-        # that begins with a quoted path, so `call` comes first.
-        argv = ["cmd", "/d", "/c", "call", *argv]
+        argv = _through_cmd(argv)
     if _needs_path(target):
         variables = {"PATH": os.environ.get("PATH", os.defpath)} | variables
     return {"type": "stdio", "command": argv[0], "args": argv[1:], "env": variables}
+
+
+def _through_cmd(argv: list[str]) -> list[str]:
+    """Node, in which hosts are written, starts a batch file only through cmd."""
+    if any(map(_CMD_OPERATORS.search, argv)):
+        raise SetupError(
+            f"{os.path.basename(argv[0])} is a batch file, so Windows would read a line break or "
+            "any of ^ & | < > in this command as code. Remove it, or pass that value with --env."
+        )
+    # cmd misreads a line that begins with a quoted path, so `call` comes first.
+    return ["cmd", "/d", "/c", "call", *argv]
 
 
 def _needs_path(target: targets.Command) -> bool:
@@ -183,7 +196,7 @@ def _needs_path(target: targets.Command) -> bool:
         if config.suffix.lower() == ".toml":
             with contextlib.suppress(SetupError, tomllib.TOMLDecodeError):  # `run` explains these.
                 tables = tomllib.loads(files.read_text(config))
-                return "commands" in tables or "upstreams" in tables
+                return any(name.lower() in ("commands", "upstreams") for name in tables)
     return False
 
 

@@ -68,7 +68,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every character.
     try:
-        _ferrule(prog_name="ferrule")
+        # On Windows, click would expand ${NAME} and * in every argument, even in a quoted one.
+        _ferrule(prog_name="ferrule", windows_expand_args=False)
     except SetupError as error:
         terminal.say(f"ferrule: {error}", err=True)
         sys.exit(2)
