@@ -11,6 +11,8 @@ _SHELLS = re.compile(r"(ba|da|z|k|fi|a)?sh")
 _SHELL_OPTION_WITH_VALUE = re.compile(r"[-+]\w*[oO]|--rcfile|--init-file")
 # No way of quoting keeps these as text in every batch file.
 _CMD_SYNTAX = re.compile(r'["%!^&|<>()\r\n]')
+# A batch file's arguments also end at these, unless they are quoted.
+_CMD_SEPARATORS = re.compile(r"[,;=\s]")
 
 
 def script(argv: list[str]) -> str:
@@ -34,8 +36,18 @@ def check_for_batch_file(arguments: Json) -> None:
     """Raises ToolError for a value that cmd.exe would not pass on as text."""
     for name, value in arguments.items():
         for item in value if isinstance(value, list) else [value]:
-            if _CMD_SYNTAX.search(str(item)):
-                raise ToolError(
-                    f'{name} must not hold a line break or any of " % ! ^ & | < > ( ). '
-                    "This program is a batch file, so Windows would read those as code."
-                )
+            _check_text(name, str(item))
+
+
+def _check_text(name: str, text: str) -> None:
+    if _CMD_SYNTAX.search(text):
+        raise ToolError(
+            f'{name} must not hold a line break or any of " % ! ^ & | < > ( ). '
+            "This program is a batch file, so Windows would read those as code."
+        )
+    is_quoted = " " in text or "\t" in text  # The rule of Python's subprocess module.
+    if not is_quoted and _CMD_SEPARATORS.search(text):
+        raise ToolError(
+            f"{name} must not hold a comma, a semicolon, an equals sign or an unusual space. "
+            "This program is a batch file, so Windows would split the value there."
+        )

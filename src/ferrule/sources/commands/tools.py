@@ -67,7 +67,9 @@ class _Program:
     async def run(self, /, **arguments: Any) -> str:
         settings, skip = self._settings, int(arguments.pop("skip", 0)) if self.can_go_on else 0
         if files.is_batch_file(self._program):
-            shells.check_for_batch_file(arguments)
+            # A choice is the operator's own text, like the rest of argv.
+            free = {name: one for name, one in arguments.items() if not settings.params[name].enum}
+            shells.check_for_batch_file(free)
         argv = self._argv.fill(arguments)
         kept = _Kept(skip, settings.output_bytes)
         child = Child()
