@@ -20,7 +20,6 @@ _CREATE_SUSPENDED = 0x4
 _CREATION_FLAGS = _CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
 
 _EXTENDED_LIMIT_INFORMATION = 9
-_BREAKAWAY_OK = 0x800
 _KILL_ON_JOB_CLOSE = 0x2000
 _PROCESS_TERMINATE = 0x1
 _PROCESS_SET_QUOTA = 0x100
@@ -88,8 +87,8 @@ class WindowsChild:
 
 def _new_job() -> wintypes.HANDLE:
     job = wintypes.HANDLE(_checked(_kernel.CreateJobObjectW(None, None)))
-    # A daemon may leave on purpose, as it may leave a session on other systems.
-    limits = _Limits(flags=_KILL_ON_JOB_CLOSE | _BREAKAWAY_OK)
+    # No process may leave the job. If that is allowed, all that Git Bash starts leaves it.
+    limits = _Limits(flags=_KILL_ON_JOB_CLOSE)
     address, size = ctypes.byref(limits), ctypes.sizeof(limits)
     _checked(_kernel.SetInformationJobObject(job, _EXTENDED_LIMIT_INFORMATION, address, size))
     return job
