@@ -38,7 +38,7 @@ def settings(number, upstream_port, api_port):
         {url}
         {common}
         revision = '{LEGACY}'
-        personal.callers = {PLACES}
+        personal.max_callers = {PLACES}
         timeout = {60 + number}
         [apis.api]
         spec = 'personal.json'

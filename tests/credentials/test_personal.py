@@ -300,7 +300,7 @@ def test_check_and_doctor_find_nothing_down(site):
 
 def test_subprocesses_are_bounded_and_idle_ones_end(tmp_path):
     names = ["a", "b", "c"]
-    limits = "personal.callers = 2\npersonal.idle_seconds = 2"
+    limits = "personal.max_callers = 2\npersonal.idle_seconds = 2"
     file = configured(tmp_path, f"{callers(*names)}[upstreams.git]{CHILD}{limits}")
     with serve_http(file) as gateway, ThreadPoolExecutor(6) as threads:
         gateway.logged("Set FERRULE_SECRET")

@@ -21,12 +21,13 @@ ARGUMENTS = {"line": {"sku": "茶", "count": 2}, "status": None}
 ORDER = {"summary": "2 x 茶, status None", "at": "2026-01-02T03:04:05"}
 
 
-def test_each_calls_tools_and_passes_on_results_and_errors():
+def test_each_calls_tools_and_passes_on_results_and_errors(tmp_path):
+    (config := tmp_path / "config.toml").write_text('server.schemas = "pydantic"')
     python, server = python_peer("agents"), SERVERS / "for_agents.py"
     script = [calls(("order", ARGUMENTS), ("refund", {})), says("Done.")]
     with contextlib.ExitStack() as stack:
         plain = stack.enter_context(serve_http(server))
-        usual = stack.enter_context(serve_http(server, env={"FERRULE_SCHEMAS": "pydantic"}))
+        usual = stack.enter_context(serve_http(server, "--config", config))
         names = ("openai-agents", "openai-agents, strict", "pydantic-ai")
         models = {name: stack.enter_context(Model(*script)) for name in names}
         urls = [one.url for one in (plain, usual, *models.values())]

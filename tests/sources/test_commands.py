@@ -1,6 +1,7 @@
 import ast
 import asyncio
 import json
+import shutil
 import sys
 
 import psutil
@@ -270,3 +271,24 @@ async def test_an_option_without_its_value_cannot_open_the_way_for_options(serve
             await client.use("run", texts=texts, file="--version")
         assert (await argv_for(client, texts=texts, file="a"))[-3:] == ["-e", "--", "a"]
         assert (await argv_for(client, texts=["a"], file="-a"))[-2:] == ["--", "-a"]
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    ("words", "is_script"),
+    [
+        (["./cmd", "/c", "tool", "-file"], True),
+        (["./pwsh", "-NoProfile", "-Command", "Read-It", "-File"], True),
+        (["./pwsh", "-File", "read.ps1", "-c"], False),
+    ],
+)
+async def test_another_programs_file_option_lets_no_code_through(serve, tmp_path, words, is_script):
+    (tmp_path / words[0]).symlink_to(shutil.which("true"))
+    argv = json.dumps([*words, "{path}"])
+    async with serve(
+        f'[commands.run]\ndescription = "d"\nargv = {argv}\nparams.path = {{}}'
+    ) as client:
+        assert await client.use("run", path="C:\\订单\\a-1.txt") == "[exit status 0]"
+        for path in "a&calc", "a; calc", "$(calc)":
+            result = await client.call_tool("run", {"path": path}, check=False)
+            assert ("as code" in result.text) == is_script

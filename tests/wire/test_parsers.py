@@ -173,3 +173,12 @@ def test_any_text_survives_its_header():
         assert "".join(sent.values()).replace("\t", "").isprintable()
         received = {key.lower().encode(): value.encode("ascii") for key, value in sent.items()}
         headers.check_request(received, "tools/call", {"name": name}, "v")
+
+
+def test_a_large_result_is_checked_for_utf8_to_its_end():
+    text = "订单".encode() * 20_000
+    start, end = b'{"jsonrpc":"2.0","id":1,"result":{"content":[{"text":"', b'"}]}}'
+    (block,) = encoded.decode(start + text + end, 10)["result"]["content"]
+    assert bytes(block["text"]) == b'"%s"' % text
+    with pytest.raises(ProtocolError):
+        encoded.decode(start + text[:-1] + end, 10)

@@ -36,7 +36,6 @@ _VARIABLES = {
     "FERRULE_STORE": ("server", "store"),
     "FERRULE_ALLOWED_HOSTS": ("server", "allowed_hosts"),
     "FERRULE_ALLOWED_ORIGINS": ("server", "allowed_origins"),
-    "FERRULE_SCHEMAS": ("server", "schemas"),
     "FERRULE_LOG_LEVEL": ("logging", "level"),
     "FERRULE_LOG_FORMAT": ("logging", "format"),
 }

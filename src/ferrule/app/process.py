@@ -177,6 +177,8 @@ def _bind(host: str, port: int) -> socket.socket:
             problem = (
                 f"Port {port} on {host} is in use. Stop what holds it, or choose another --port."
             )
+        elif error.errno == errno.EACCES and sys.platform == "win32":
+            problem = f"Windows or another program has reserved port {port}. Choose another --port."
         elif error.errno == errno.EACCES:
             problem = f"Port {port} needs more privileges. Choose a --port above 1023."
         else:

@@ -58,7 +58,7 @@ class Personal(PersonalHeaders, kw_only=True):
     env: dict[str, str] = {}
     oauth: bool | PersonalLogin = False
     # None leaves it to the kind of upstream, because a subprocess costs much more.
-    callers: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    max_callers: Annotated[int, msgspec.Meta(ge=1)] | None = None
     idle_seconds: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 600
 
     @property

@@ -114,7 +114,7 @@ class Accounts:
         except TimeoutError:
             raise ToolError(
                 f"The upstream {self._keyring.name} is busy with {self._most} other callers, and "
-                "did not run this call. Try again, or raise its setting personal.callers."
+                "did not run this call. Try again, or raise its setting personal.max_callers."
             ) from None
         finally:
             self._waiting_count -= 1

@@ -66,7 +66,7 @@ class PersonalProvider(ForwardingProvider):
         personal = self._personal
         self._environment = environment
         self._tasks = TaskIds(self.name, environment.store, self._keep_tasks)
-        most = personal.callers or (_MOST_OVER_HTTP if self._table.url else _MOST_SUBPROCESSES)
+        most = personal.max_callers or (_MOST_OVER_HTTP if self._table.url else _MOST_SUBPROCESSES)
         self.keyring.start(environment)
         self._accounts = Accounts(
             self.keyring, self._open, most, personal.idle_seconds, self._table.timeout

@@ -4,6 +4,7 @@ The bulk is its structured content, if that is an object, and the text or data o
 becomes a `msgspec.Raw`, which `messages.encode` copies as it is.
 """
 
+import codecs
 import contextlib
 import re
 from typing import Any
@@ -17,6 +18,7 @@ from ferrule.wire.messages import Json
 
 # A smaller message is decoded sooner than it is checked.
 _LEAST_BYTES = 16 * 1024
+_PIECE_BYTES = 32 * 1024
 _ABSENT = Raw()
 _BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -93,8 +95,16 @@ def _with_encoded_bulk(data: bytes, nesting: int) -> Json:
         if not _is_within(structured, nesting - 2):
             raise ValueError
     if not data.isascii():
-        data.decode()  # msgspec does not check the UTF-8 of what it leaves encoded.
+        _check_utf8(data)  # msgspec does not check what it leaves encoded.
     return value
+
+
+def _check_utf8(data: bytes) -> None:
+    """In pieces, because making one long string takes over twice as long."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    for start in range(0, len(data), _PIECE_BYTES):
+        end = start + _PIECE_BYTES
+        decoder.decode(data[start:end], final=end >= len(data))
 
 
 def _fields(part: msgspec.Struct) -> Json:

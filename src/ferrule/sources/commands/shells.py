@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from collections.abc import Iterator
 
 from ferrule.core.errors import ToolError
 from ferrule.wire.messages import Json
@@ -13,11 +14,12 @@ _SHELL_OPTION_WITH_VALUE = re.compile(r"[-+]\w*[oO]|--rcfile|--init-file")
 _CMD_SYNTAX = re.compile(r'["%!^&|<>()\r\n]')
 # A batch file's arguments also end at these, unless they are quoted.
 _CMD_SEPARATORS = re.compile(r"[,;=\s]")
+_PLAIN_WORD = re.compile(r"[\w.:/\\-]*")
 
 
 def script(argv: list[str]) -> str:
     """What a shell would read as code, also one that is started through `env` or `timeout`."""
-    names = [os.path.basename(word).lower().removesuffix(".exe") for word in argv]
+    names = _names(argv)
     if names[0] in ("cmd", "powershell", "pwsh"):
         return "" if "-file" in names else " ".join(argv)
     for index, name in enumerate(names):
@@ -32,11 +34,39 @@ def script(argv: list[str]) -> str:
     return ""
 
 
+def joins_words(argv: list[str]) -> bool:
+    """Whether cmd or PowerShell would run all words as code, since `-File` is not its own."""
+    names = _names(argv)
+    if names[0] in ("powershell", "pwsh"):
+        own = itertools.takewhile(lambda name: name != "-file", names)
+        return any(len(name) > 1 and "-command".startswith(name) for name in own)
+    return names[0] == "cmd"
+
+
+def check_for_joined_words(arguments: Json) -> None:
+    """Raises ToolError for a value that is not one plain word to cmd and PowerShell."""
+    for name, text in _texts(arguments):
+        if not _PLAIN_WORD.fullmatch(text):
+            raise ToolError(
+                f"{name} may hold only letters, digits and _ - . : / \\. "
+                "This command is a script, so a shell would read other characters as code."
+            )
+
+
 def check_for_batch_file(arguments: Json) -> None:
     """Raises ToolError for a value that cmd.exe would not pass on as text."""
+    for name, text in _texts(arguments):
+        _check_text(name, text)
+
+
+def _names(argv: list[str]) -> list[str]:
+    return [os.path.basename(word).lower().removesuffix(".exe") for word in argv]
+
+
+def _texts(arguments: Json) -> Iterator[tuple[str, str]]:
     for name, value in arguments.items():
         for item in value if isinstance(value, list) else [value]:
-            _check_text(name, str(item))
+            yield name, str(item)
 
 
 def _check_text(name: str, text: str) -> None:

@@ -66,11 +66,8 @@ class _Program:
 
     async def run(self, /, **arguments: Any) -> str:
         settings, skip = self._settings, int(arguments.pop("skip", 0)) if self.can_go_on else 0
-        if files.is_batch_file(self._program):
-            # A choice is the operator's own text, like the rest of argv.
-            free = {name: one for name, one in arguments.items() if not settings.params[name].enum}
-            shells.check_for_batch_file(free)
         argv = self._argv.fill(arguments)
+        self._check_for_code(argv, arguments)
         kept = _Kept(skip, settings.output_bytes)
         child = Child()
         try:
@@ -91,6 +88,15 @@ class _Program:
         if status not in settings.ok_status:
             raise ToolError(report)
         return report
+
+    def _check_for_code(self, argv: list[str], arguments: dict[str, Any]) -> None:
+        # A choice is the operator's own text, like the rest of argv.
+        params = self._settings.params
+        free = {name: one for name, one in arguments.items() if not params[name].enum}
+        if files.is_batch_file(self._program):
+            shells.check_for_batch_file(free)
+        elif shells.joins_words([self._program, *argv]):
+            shells.check_for_joined_words(free)
 
     def _report(self, kept: "_Kept", skip: int, status: int | None) -> str:
         encoding, shown = self._settings.encoding, bytes(kept.stdout)

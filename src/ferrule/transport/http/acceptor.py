@@ -11,6 +11,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from concurrent import futures
 
 _POLL_SECONDS = 0.1
 
@@ -38,7 +39,9 @@ class Acceptor:
             try:
                 if select.select([self._listener], [], [], _POLL_SECONDS)[0]:
                     connection, _ = self._listener.accept()
-                    asyncio.run_coroutine_threadsafe(self._hand_over(connection), self._loop)
+                    handing_over = self._hand_over(connection)
+                    # A worker whose loop is blocked must leave further connections to the others.
+                    futures.wait([asyncio.run_coroutine_threadsafe(handing_over, self._loop)])
             except (BlockingIOError, ConnectionError):
                 pass  # Another worker has taken it, or the client has gone.
             except (OSError, ValueError):
