@@ -134,6 +134,13 @@ async def test_a_program_that_needs_its_path_starts_in_a_host_that_has_none(tmp_
         assert (await client.call_tool("add", {"a": 5, "b": 3})).data == 8
 
 
+@pytest.mark.parametrize("folder", ["notes", "./notes"])
+def test_a_folder_gets_its_absolute_path_even_before_it_exists(tmp_path, folder):
+    path = {"PATH": os.path.dirname(sys.executable)}
+    entry = installed(f"ferrule files {folder}", tmp_path / "mcp.json", cwd=tmp_path, env=path)
+    assert entry["args"] == ["files", str(tmp_path / "notes")]
+
+
 def test_only_a_configuration_that_starts_programs_gets_the_path(tmp_path):
     file, config = tmp_path / "mcp.json", tmp_path / "config.toml"
     config.write_text('files.root = "."')

@@ -127,14 +127,14 @@ def test_saved_calls_outlive_the_inspector(inspect, kept, tmp_path):
     press(history, "Run all")
     expect(page.get_by_role("dialog").locator("pre")).to_have_text('append {"text":"x"}')
     press(page.get_by_role("dialog"), "Run")
-    expect(history).to_contain_text("3 of 4 the same")
+    expect(history).to_contain_text("3 of 4 passed")
 
     expect(rows(history, "Runs").filter(has_text="log_in")).to_contain_text("[redacted]")
 
     saved.first.click()
     expect(history.locator(".diff-path")).to_have_text(["structuredContent.request_id"])
     press(history, "Ignore")
-    expect(history).to_contain_text("4 of 4 the same")
+    expect(history).to_contain_text("4 of 4 passed")
     set_state(tmp_path, total=2)
     press(history, "Run")
     expect(history.locator(".diff-path")).to_have_text(["structuredContent.total"])

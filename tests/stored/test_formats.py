@@ -82,7 +82,7 @@ def test_only_a_server_converts_a_store(store_url, tmp_path):
     assert format_of(store_url) == 1
     with serve_http(config) as process:
         assert post_modern(process.url, "tools/list", headers=bearer(secret)).status == 200
-    assert format_of(store_url) == 2
+    assert (format_of(store_url), process.log.count("is converted")) == (2, 1)
 
 
 async def test_a_store_keeps_its_issued_tokens(store_url, tmp_path):

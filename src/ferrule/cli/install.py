@@ -8,6 +8,7 @@ import shutil
 import stat
 import sys
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -29,7 +30,7 @@ _OTHER_USERS = stat.S_IRWXG | stat.S_IRWXO
 @click.command("install")
 @click.argument("host", type=click.Choice(host_files.HOSTS, case_sensitive=False))
 @click.argument("target")
-@click.option("--name", help="What the host calls the server. Default: after TARGET.")
+@click.option("--name", help="What the host calls the server. Default: a name taken from TARGET.")
 @click.option(
     "--env", multiple=True, metavar="NAME=VALUE", help="A variable for the server. May be repeated."
 )
@@ -167,8 +168,7 @@ def _command_entry(target: targets.Command, variables: dict[str, str]) -> Json:
     program = shutil.which(target.argv[0])
     if not program:
         raise SetupError(f"Cannot find {target.argv[0]!r}. Install it, or give its full path.")
-    argv = [os.path.abspath(program)]
-    argv += [os.path.abspath(one) if _is_path(one) else one for one in target.argv[1:]]
+    argv = [os.path.abspath(program), *_with_absolute_paths(target.argv)]
     if files.is_batch_file(program):
         argv = _through_cmd(argv)
     if _needs_path(target):
@@ -200,9 +200,20 @@ def _needs_path(target: targets.Command) -> bool:
     return False
 
 
+def _with_absolute_paths(argv: Sequence[str]) -> list[str]:
+    """The words after the program."""
+    words = [os.path.abspath(word) if _is_path(word) else word for word in argv[1:]]
+    if Path(argv[0]).stem == "ferrule" and words[:1] in (["files"], ["run"]):
+        # These two take a folder, so even a bare word is one.
+        words[1:2] = [word if word[:1] == "-" else os.path.abspath(word) for word in words[1:2]]
+    return words
+
+
 def _is_path(word: str) -> bool:
     """A bare word that happens to name a folder here, such as `run`, is left alone."""
-    return os.path.isfile(word) or (os.path.isdir(word) and (word[0] == "." or os.sep in word))
+    if os.path.isfile(word) or word.startswith(("./", "../", f".{os.sep}", f"..{os.sep}")):
+        return True
+    return os.path.isdir(word) and (word[0] == "." or os.sep in word)
 
 
 def _name(text: str, target: targets.Resolved) -> str:

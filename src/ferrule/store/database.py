@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import queue
 import sqlite3
@@ -15,6 +16,8 @@ from typing import Any, TypeVar
 
 from ferrule.core.store import DEADLINE_SECONDS, Outages, StoreError
 from ferrule.store.sqlite_files import OpenFiles
+
+log = logging.getLogger("ferrule")
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -182,6 +185,8 @@ def _connect(path: Path, migrates: bool) -> sqlite3.Connection:
         found = _format(db)
         if found == 0 or (migrates and found < len(_FORMATS)):
             _migrate(db)
+            if found:
+                log.warning("The store %s is converted, and an older Ferrule cannot open it", path)
         _use_wal(db)
         db.execute("PRAGMA synchronous = NORMAL")
         _format(db)  # A read, which opens the side files.

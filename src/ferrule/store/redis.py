@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import logging
 import math
 import os
 import threading
@@ -22,12 +23,14 @@ from ferrule.store.redis_tasks import RedisTasks
 
 T = TypeVar("T")
 
+log = logging.getLogger("ferrule")
+
 _UNREACHABLE = "Redis cannot be reached"
 _NO_PRIMARY = (
     "No sentinel names a primary. Check their addresses, the service and sentinel_password."
 )
 _FORMAT = 2
-# KEYS: the format, the queue of format 1, the queue of format 2. Returns the format.
+# KEYS: the format, the queue of format 1, the queue of format 2. Returns the earlier format.
 # A string takes the old queue's place, so that a running worker of format 1 gets an error there.
 # Each task's head is migrated when it is next read.
 _MIGRATE = """
@@ -35,7 +38,7 @@ local found = redis.call('GET', KEYS[1])
 if found and found ~= '1' then return found end
 if redis.call('TYPE', KEYS[2]).ok == 'zset' then redis.call('RENAME', KEYS[2], KEYS[3]) end
 redis.call('MSET', KEYS[1], '2', KEYS[2], 'moved')
-return '2'
+return found
 """
 # KEYS: the record, its stamp's record. ARGV: the field, its old value, its new one, the stamp.
 _SWAP = """
@@ -186,6 +189,8 @@ class RedisStore(Store):
         keys = [self._prefix + name for name in ("format", "schedule", "due")]
         if self._migrates:
             found = self._redis.eval(_MIGRATE, len(keys), *keys)
+            if found == b"1":
+                log.warning("The Redis store is converted, and an older Ferrule cannot open it")
         else:
             found = self._redis.get(keys[0])
         if found not in (None, b"1", b"%d" % _FORMAT):

@@ -168,8 +168,7 @@ def _checked_top(name: str, root: str, settings: Files) -> str:
     shared, by_tenant, _ = root.partition(TENANT)
     top = os.path.realpath(os.path.dirname(shared) if by_tenant else shared)
     if not os.path.isdir(top):
-        setting = "roots" if name else "root"
-        raise SetupError(f"{top} is not a folder. Make it, or change the setting {setting}.")
+        raise SetupError(f"{top} is not a folder. Create it, or name another folder.")
     for key, folders in ("folders", settings.folders), ("write", settings.write):
         for folder in folders:
             parts = PurePosixPath(folder.replace("\\", "/").lstrip("/")).parts
