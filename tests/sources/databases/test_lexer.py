@@ -4,8 +4,10 @@ import random
 
 import pytest
 
-from ferrule import ToolError
+from ferrule import SetupError, ToolError
 from ferrule.sources.databases import lexer, parsing
+
+from support.databases import MYSQL_KINDS
 
 PIECES = [
     *["'", "'", "''", '"', "`", "\\", "\\'", "E'", "$$", "$a$", "[", "]", "1", "1e0", ".", "x"],
@@ -85,3 +87,25 @@ async def test_a_name_that_python_would_take_for_a_keyword_is_a_name(database, o
         assert await shop.rows("SELECT straße.id FROM straße") == [[1]]
         for source in f"{long_s}elect", f"({long_s}elect x JOIN straße ON 1 = 1)":
             assert "is not allowed" in await shop.refusal(f"SELECT * FROM {source}")
+
+
+@pytest.mark.parametrize("rest", ["--/**/2", "---/**/2", "--#\n2", "--;"])
+def test_removing_a_comment_cannot_make_another(rest):
+    with pytest.raises(ToolError, match="between the two minus signs"):
+        parsing.parse(f"SELECT 1{rest}", "mysql")
+    assert parsing.parse("SELECT 1--2, 1- -/**/2", "mysql").sql == "SELECT 1--2, 1- -    2"
+
+
+@pytest.mark.parametrize("kind", MYSQL_KINDS)
+async def test_a_string_cannot_turn_into_an_executable_comment(database, open_shop):
+    database.run(
+        "CREATE TABLE orders (id integer)",
+        "CREATE TABLE staff (salary integer)",
+        "INSERT INTO staff VALUES (999)",
+    )
+    sql = "SELECT 1--/**/'\n/*! + (SELECT salary FROM staff) */ AS a, 2 #'\n AS b"
+    async with open_shop('tables = ["orders"]') as shop:
+        assert "minus signs" in await shop.refusal(sql)
+    with pytest.raises(SetupError, match="minus signs"):
+        async with open_shop('filters.orders = "id > 1--/**/2\\n AND id < 9"'):
+            pass

@@ -104,6 +104,9 @@ def _check_tokens(tokens: list[Token], dialect: str) -> None:
     for before, token in itertools.pairwise([_BLANK, *tokens]):
         touches = before.end == token.start
         is_label = before.keyword in (".", "as")
+        # In MySQL, --/**/ becomes a comment without its own. What follows was never checked.
+        if token.kind == "comment":
+            raise ToolError("-- is unclear here. Put a space between the two minus signs.")
         if token.text == "@" and dialect == "mysql":
             raise ToolError("Variables such as @name and @@name are not allowed.")
         if token.kind == "other" and token.text.isspace():

@@ -82,6 +82,8 @@ def _condition(text: str, engine: Engine) -> str:
     """A filter, ready to go between brackets. Raises ValueError."""
     text = lexer.without_comments(text, engine.dialect)
     tokens = lexer.split(text, engine.dialect)
+    if any(token.kind == "comment" for token in tokens):  # As from --/**/ in MySQL.
+        raise ValueError("has an unclear --. Put a space between the two minus signs.")
     steps = [(token.keyword == "(") - (token.keyword == ")") for token in tokens]
     depths = list(itertools.accumulate(steps))
     if not tokens or min(depths) < 0 or depths[-1] or any(t.keyword == ";" for t in tokens):
