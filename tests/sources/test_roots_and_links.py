@@ -152,3 +152,9 @@ def test_any_anchor_survives_percent_encoding(seed):
     anchor = "".join(random.Random(seed).choices("a#%/ .md中?", k=12))
     link = links.Link.of(f"/C#/a.md#{quote(anchor)}", (".md",))
     assert link == ("C#/a.md", anchor, True)
+
+
+def test_a_repeated_heading_never_takes_the_anchor_of_another():
+    headings = ["Step 1", "Step", "Step", "Step 2"]
+    anchors = ["step-1", "step", "step-2", "step-2-1"]
+    assert [links.heading_for(one, headings) for one in anchors] == [0, 1, 2, 3]

@@ -1,6 +1,5 @@
 """Links as documents write them: `/guide.md` and `guide.md#install`."""
 
-import collections
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -55,13 +54,14 @@ def shown(heading: str) -> str:
 
 def _slugs(headings: Sequence[str]) -> list[str]:
     """Anchors as GitHub makes them: a repeated one gets -1, -2 and so on."""
-    seen = collections.Counter[str]()
-    slugs = []
+    repeats: dict[str, int] = {}
     for heading in headings:
-        slug = re.sub(r"[^\w -]", "", shown(heading).lower()).replace(" ", "-")
-        slugs.append(f"{slug}-{seen[slug]}" if seen[slug] else slug)
-        seen[slug] += 1
-    return slugs
+        slug = plain = re.sub(r"[^\w -]", "", shown(heading).lower()).replace(" ", "-")
+        while slug in repeats:  # Another heading may itself end in that number.
+            repeats[plain] += 1
+            slug = f"{plain}-{repeats[plain]}"
+        repeats[slug] = 0
+    return list(repeats)
 
 
 def _letters(text: str) -> str:
