@@ -203,3 +203,8 @@ def test_any_json_can_be_compared_and_each_difference_is_shown():
             details = list(change.details())
             assert details
             assert all(line.isprintable() for line in [*details, *change.breaks()])
+
+
+def test_a_headline_shows_every_character_of_its_source():
+    assert Change(Key("a\x1b", "tool", "t"), {}, None).headline == r'Removed: tool t of "a\u001b"'
+    assert str(Key("upstreams.a", "instructions")) == "instructions of upstreams.a"

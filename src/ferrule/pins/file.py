@@ -28,9 +28,10 @@ class Key(NamedTuple):
     name: str = ""
 
     def __str__(self) -> str:
+        source = self.source if self.source.isprintable() else visible(self.source)
         if self.kind == "instructions":
-            return f"instructions of {self.source}"
-        return f"{self.kind} {label(self.name)} of {self.source}"
+            return f"instructions of {source}"
+        return f"{self.kind} {label(self.name)} of {source}"
 
 
 # A listing without its name, or the text of instructions.
