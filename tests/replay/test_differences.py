@@ -126,3 +126,8 @@ def test_a_long_line_is_cut_around_its_difference():
     [found] = between(text("a" * 9000 + "b" + "c" * 9000), text("a" * 9000 + "X" + "c" * 9000))
     [row] = found.rows()
     assert ("abc" in row.old, "aXc" in row.new, len(row.new) < 250) == (True, True, True)
+
+
+def test_a_pattern_that_is_nested_too_deep_is_refused():
+    with pytest.raises(SetupError, match="not a regular expression"):
+        Rule.parse("a~" + "(" * 2000 + ")" * 2000)

@@ -55,6 +55,8 @@ def with_calls(*calls):
         (with_calls({"tool": "b"}), "`name`"),
         (with_calls({"name": "a", "tool": "b"}, {"name": "a", "tool": "c"}), "two calls"),
         (with_calls({"name": "a", "tool": "\ud800"}), "surrogate"),
+        (with_calls({"name": "a", "tool": "b", "arguments": {"c": float("nan")}}), "NaN is not"),
+        ('{"version": 1, "calls": [{"result": {"a": 1e999}}]}', "1e999 is not"),
         ('{"version": 1, "calls": [], "calls": []}', "twice"),
     ],
     ids=lambda text: text[:50],

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import stat
 from collections.abc import Iterator
@@ -178,7 +179,9 @@ def _to_json(document: Document) -> Json:
 
 
 def _parse(text: str, path: Path) -> Document:
-    data = json.loads(text, object_pairs_hook=_without_repeats)
+    data = json.loads(
+        text, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
+    )
     files.check_version(data, path, _VERSION)
     msgspec.json.encode(data)  # Half of a surrogate pair could be neither sent nor shown.
     names = [call.name for call in msgspec.convert(data, _Names).calls]
@@ -216,3 +219,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
             raise ValueError(f"the key {key!r} appears twice in one object")
         members[key] = value
     return members
+
+
+def _finite(text: str) -> float:
+    """Python reads NaN and 1e999, which would be sent as null."""
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"{text} is not a number that can be sent as JSON")
+    return number

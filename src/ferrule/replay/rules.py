@@ -66,7 +66,7 @@ class Rule:
             if rest[:1] not in ("", "~") or rest == "~" or not (steps or rest):
                 raise ValueError
             pattern = re.compile(rest[1:]) if rest else None
-        except (re.error, OverflowError) as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise SetupError(
                 f"The pattern in {text!r} is not a regular expression: {error}."
             ) from None
