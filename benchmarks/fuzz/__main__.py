@@ -12,7 +12,7 @@ from benchmarks.fuzz.engine import TARGETS, run
 
 with atheris.instrument_imports(include=["ferrule"]):
     # Importing a module registers its targets.
-    from benchmarks.fuzz import clients, guards, wire  # noqa: F401
+    from benchmarks.fuzz import apis, clients, documents, guards, http, sql, stored, wire  # noqa: F401
 
 
 def main():

@@ -66,6 +66,17 @@ def fuzz_settings(document):
             assert found.url.lower().startswith(("http://", "https://"))
 
 
+@target([r"""'a b' "C:\Program Files\c.exe" --d="e f" it's ""  C:\g\ """, ["a b", "C:\\c\\", ""]])
+def fuzz_windows_commands(line, words):
+    def letters(text):
+        return re.sub(r"""[\s"']""", "", text)
+
+    if line.count('"') % 2 == 0:
+        assert letters("".join(settings._windows_words(line))) == letters(line)
+    words = [str(one).replace('"', "") for one in words]
+    assert settings._windows_words(" ".join(f'"{one}"' for one in words)) == words
+
+
 @target(['Bearer error=invalid_token, Scope="a \\"b\\"", DPoP algs = "c"', 'a, scope="b"'])
 def fuzz_challenge(header, value):
     assert all(name == name.lower() for name in discovery.challenge(header))

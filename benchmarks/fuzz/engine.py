@@ -1,6 +1,7 @@
 """Registers targets, mutates their arguments, and shrinks what fails."""
 
 import copy
+import itertools
 import json
 import os
 import random
@@ -20,11 +21,14 @@ PIECES = [*"\0\t\n\r \"'\\/*?#@:;,=%[]{}中\x85\u2028\ufeff", "..", "%2e", "%2f"
 _OURS = re.compile(r"/(ferrule|fuzz)/")
 
 
-def target(*seeds):
-    """A seed is a list of arguments. Mutations keep their number and outermost types."""
+def target(*seeds, words=()):
+    """A seed is a list of arguments. Mutations keep their number and outermost types.
+
+    `words` are further pieces to put into a text, such as a language's keywords.
+    """
 
     def register(check):
-        TARGETS[check.__name__.removeprefix("fuzz_")] = check, seeds
+        TARGETS[check.__name__.removeprefix("fuzz_")] = check, seeds, [*PIECES, *words]
         return check
 
     return register
@@ -42,12 +46,12 @@ def nodes(value):
             yield from nodes(child)
 
 
-def mutated(value, spare, rng):
+def mutated(value, spare, pieces, rng):
     """Changing bytes would rarely leave valid JSON, so this changes one place in the tree."""
     if isinstance(value, str):
         if rng.random() < 0.5:
             at = rng.randint(0, len(value))
-            return value[:at] + rng.choice(PIECES) + value[at + rng.randint(0, 1) :]
+            return value[:at] + rng.choice(pieces) + value[at + rng.randint(0, 1) :]
         return atheris.Mutate(value.encode(), len(value.encode()) + 16).decode(errors="ignore")
     other = rng.choice(rng.choice([ODD, spare]))
     if not isinstance(value, dict | list):
@@ -56,9 +60,9 @@ def mutated(value, spare, rng):
         if isinstance(value, list):
             return [*value, other]
         names = [name for one in spare if isinstance(one, dict) for name in one]
-        return value | {rng.choice([*names, mutated("", spare, rng)]): other}
+        return value | {rng.choice([*names, mutated("", spare, pieces, rng)]): other}
     value, key = value.copy(), rng.choice(keys(value))
-    value[key] = other if rng.random() < 0.3 else mutated(value[key], spare, rng)
+    value[key] = other if rng.random() < 0.3 else mutated(value[key], spare, pieces, rng)
     if rng.random() < 0.1:
         del value[key]
     return value
@@ -93,8 +97,11 @@ def fault(check, given):
 
 
 def shrunk(check, given, found):
+    """It stops early, since libFuzzer would take a long search for a hang."""
+    deadline = time.monotonic() + 5
     while True:
-        tries = (one for one in smaller(given) if len(one) == len(given))
+        in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, smaller(given))
+        tries = (one for one in in_time if len(one) == len(given))
         if not (better := next((one for one in tries if fault(check, one) == found), None)):
             return given
         given = better
@@ -102,7 +109,7 @@ def shrunk(check, given, found):
 
 def run(name, seconds, folder):
     """Goes on after a finding, so that one cannot hide the next."""
-    check, seeds = TARGETS[name]
+    check, seeds, pieces = TARGETS[name]
     spare, findings, count = list(nodes(list(seeds))), {}, 0
     deadline = time.monotonic() + seconds
 
@@ -110,7 +117,7 @@ def run(name, seconds, folder):
         rng = random.Random(seed)
         given = json.loads(data) if data.startswith(b"[") else list(seeds[0])
         at = rng.randrange(len(given))
-        given[at] = mutated(given[at], spare, rng)
+        given[at] = mutated(given[at], spare, pieces, rng)
         return changed if len(changed := msgspec.json.encode(given)) <= most else data
 
     def test(data):

@@ -1,4 +1,4 @@
-"""Sealed values, redaction and rules."""
+"""Sealed values, redaction, rules and the templates of credentials."""
 
 import posixpath
 import re
@@ -7,6 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from benchmarks.fuzz.engine import SECRET, nodes, raw, target
 from ferrule.core import redaction, sealer
+from ferrule.core.caller import Caller
+from ferrule.credentials import templates
 from ferrule.guard import patterns, rules
 from ferrule.guard.settings import Rule
 from ferrule.wire import messages
@@ -67,3 +69,19 @@ def fuzz_rules(pattern, text, values):
         (Rule(pattern=r"[0-9]"), lambda one: str(one) in set("0123456789")),
     ]:
         assert not rules.Check(rule, None).passes(values) or (leaves and all(map(fits, leaves)))
+
+
+@target(["X-User", "{name} of {tenant}; {roles}", "a, b", "{name}"], words=["{name}", "{secret}"])
+def fuzz_credentials(header, template, name, role):
+    caller = Caller(name=name, tenant="t", roles=(role, "r"))
+    sent = templates.caller_headers({"a": "{name}", "b": "{roles}"}, caller)
+    assert unquote((sent["a"] or "").strip()) == name
+    assert [unquote(one.strip()) for one in sent["b"].split(",")] == [role, "r"]
+    assert templates.with_secret({"a": "b {secret}"}, name) == {"a": f"b {name}"}
+    try:
+        templates.check_headers("a", {header: template}, templates.CALLER_FIELDS)
+    except ValueError:
+        return
+    value = templates.caller_headers({header: template}, caller)[header]
+    assert re.fullmatch("[!-9;-~]+", header)
+    assert value is None or value.isprintable()
