@@ -4,6 +4,7 @@ import pytest
 
 from ferrule import SetupError
 from ferrule.sources.apis import document
+from ferrule.sources.apis.description import Description
 
 
 def read(text):
@@ -32,3 +33,19 @@ def test_a_value_that_cannot_be_read_is_a_setup_error(text):
 def test_an_error_names_the_line():
     with pytest.raises(SetupError, match="in this context at line 2, column 9"):
         read("a: b")
+
+
+def test_a_bom_crlf_and_letter_case_change_nothing():
+    text = """openapi: 3.0.3
+paths:
+  /a/{id}:
+    GET: {parameters: [{name: id, in: Path}, {name: b, in: QUERY}]}
+    Post: {}
+    put: {operationId: lower}
+    PUT: {operationId: upper}
+"""
+    data = text.replace("\n", "\r\n").encode("utf-8-sig")
+    description = Description(document.parse(data, "api.yaml"))
+    get, post, put = description.operations
+    assert (get.method, post.method, put.id) == ("GET", "POST", "lower")
+    assert [one["in"] for one in description.inputs(get)[0]] == ["path", "query"]

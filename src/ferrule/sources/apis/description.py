@@ -14,6 +14,7 @@ from ferrule.wire.schemas import listed
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 _MOST_HOPS = 20
+_PLACES = {one.lower(): one for one in ("path", "query", "header", "cookie", "body", "formData")}
 
 
 class Unusable(Exception):
@@ -82,7 +83,7 @@ class Description:
         """The parameters, the request body, and what is in neither. Raises Unusable."""
         given = [*listed(operation.shared, "parameters"), *listed(operation.fields, "parameters")]
         followed = [self.follow(one) for one in given]
-        named = [one for one in followed if "name" in one]
+        named = [_with_known_place(one) for one in followed if "name" in one]
         lost = ["a parameter that has no name"] if len(named) < len(followed) else []
         parameters = list({(str(one.get("in")), str(one["name"])): one for one in named}.values())
         if not self.is_swagger:
@@ -135,13 +136,26 @@ class Description:
         if not path.startswith("/"):
             raise Unusable("a path must begin with /")
         # Those written beside a `$ref` are usable even if it leads nowhere.
-        for method in METHODS:
-            if isinstance(item.get(method.lower()), dict):
-                yield Operation(method, path, item[method.lower()], item, False)
+        own = _by_method(item)
+        for method, fields in own.items():
+            if isinstance(fields, dict):
+                yield Operation(method, path, fields, item, False)
         whole = self.follow(item)
-        for method in METHODS:
-            if method.lower() not in item and isinstance(whole.get(method.lower()), dict):
-                yield Operation(method, path, whole[method.lower()], whole, True)
+        for method, fields in _by_method(whole).items():
+            if method not in own and isinstance(fields, dict):
+                yield Operation(method, path, fields, whole, True)
+
+
+def _by_method(item: Json) -> Json:
+    """A description that is written by hand may have `GET` for `get`. Lower case wins."""
+    given = {name.upper(): item.get(name.lower(), value) for name, value in item.items()}
+    return {method: given[method] for method in METHODS if method in given}
+
+
+def _with_known_place(parameter: Json) -> Json:
+    """It may also have `in: Query`."""
+    place = _PLACES.get(str(parameter.get("in")).lower())
+    return parameter | {"in": place} if place else parameter
 
 
 def _addresses(node: Json) -> list[str]:
