@@ -480,3 +480,8 @@ def test_splitting_takes_little_memory(piece):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count > 0, peak < 1_500_000) == (True, True)
+
+
+def test_the_title_in_front_matter_may_be_in_any_letter_case():
+    (passage,) = splitter.split(["---\nTitle: Guide\n---\ntext\n"])
+    assert passage.trail == ("Guide",)

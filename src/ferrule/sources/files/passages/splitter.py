@@ -23,7 +23,7 @@ _UNDERLINE = re.compile(r" {0,3}(=+|-+)[ \t]*$")
 _FENCE = re.compile(r"[ \t]*(?:[-*+] +|\d+[.)] +)?(`{3,}(?=[^`]*$)|~{3,})")
 _COMMENT = re.compile(r" {0,3}<!--")
 _NOT_A_PARAGRAPH = re.compile(r" {4}|\t| *(?:[>|<]|[-*+] |\d+[.)] |[-*_=]{3})")
-_TITLE = re.compile(r"title[ \t]*[:=](.*)")
+_TITLE = re.compile(r"title[ \t]*[:=](.*)", re.IGNORECASE)
 _BREAKS = ("\n", "。", ". ", "；", "，", " ")
 
 
