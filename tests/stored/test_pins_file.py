@@ -40,6 +40,7 @@ def test_a_bom_and_crlf_change_nothing(tmp_path):
         '{"mcpServers": {}}',
         '{"version": 1, "sources": {"server": {"tool": {}}}}',
         '{"version": 1, "sources": {"server": {"tools": {"a": null}}}}',
+        '{"version": 1, "sources": {"a": {"tools": {"b": {}, "b": {"title": "c"}}}}}',
     ],
     ids=lambda text: text[:50],
 )

@@ -9,7 +9,7 @@ import msgspec
 
 from ferrule.core import files
 from ferrule.core.errors import SetupError
-from ferrule.pins.text import label, visible
+from ferrule.pins.text import label, visible, without_repeats
 from ferrule.wire.messages import Json
 
 FILE_NAME = "tools.lock.json"
@@ -56,7 +56,7 @@ def read(path: Path) -> Pins:
         )
     text = files.read_text(path)
     try:
-        data = json.loads(text, parse_float=parse_number)
+        data = json.loads(text, parse_float=parse_number, object_pairs_hook=without_repeats)
         files.check_version(data, path, _VERSION)
         sources = msgspec.convert(data, _File).sources
     except (ValueError, RecursionError) as error:

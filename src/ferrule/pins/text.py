@@ -29,6 +29,16 @@ def is_same(one: Any, other: Any) -> bool:
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `json.loads`. The last of two equal keys would win, though a reviewer sees both."""
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"the key {key!r} appears twice in one object")
+        members[key] = value
+    return members
+
+
 def _escape_if_hidden(found: re.Match[str]) -> str:
     character = found[0]
     if character.isprintable() and not _BLANK.match(character):

@@ -7,13 +7,13 @@ import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from ferrule.core import files
 from ferrule.core.errors import SetupError
-from ferrule.pins.text import visible
+from ferrule.pins.text import visible, without_repeats
 from ferrule.replay import snapshots
 from ferrule.replay.rules import Rule
 from ferrule.wire.messages import Json
@@ -180,7 +180,7 @@ def _to_json(document: Document) -> Json:
 
 def _parse(text: str, path: Path) -> Document:
     data = json.loads(
-        text, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
+        text, object_pairs_hook=without_repeats, parse_float=_finite, parse_constant=_finite
     )
     files.check_version(data, path, _VERSION)
     msgspec.json.encode(data)  # Half of a surrogate pair could be neither sent nor shown.
@@ -209,16 +209,6 @@ def _check(call: SavedCall) -> None:
         Rule.parse(rule)
     for value in (call.params, call.expected, msgspec.to_builtins(call.answers)):
         snapshots.readable(value)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    """The last of two equal keys would win, and the next save would drop the other."""
-    members: Json = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"the key {key!r} appears twice in one object")
-        members[key] = value
-    return members
 
 
 def _finite(text: str) -> float:
