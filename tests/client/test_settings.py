@@ -168,3 +168,14 @@ async def test_an_entry_starts_its_command_in_its_folder_with_its_variables(writ
 def test_a_target_that_is_nothing_says_so():
     with pytest.raises(SetupError, match="write http://localhost:8000"):
         Client("localhost:8000")
+
+
+def test_a_secret_file_is_read_as_it_was_saved_or_is_refused(tmp_path):
+    entry = {"type": "remote", "url": URL, "headers": {"K": "{file:key}"}}
+    listed = HostFile({"mcp": {"a": entry}}, tmp_path / "opencode.json")
+    (tmp_path / "key").write_bytes("abc\r\n".encode("utf-8-sig"))
+    assert listed.choose("a").headers == {"K": "abc"}
+    for encoding in "utf-16", "utf-16-le":
+        (tmp_path / "key").write_text("abc", encoding)
+        with pytest.raises(SetupError, match="Save it as UTF-8"):
+            listed.choose("a")

@@ -80,8 +80,11 @@ def _content(path: Path) -> str:
     try:
         if path.stat().st_size > _MOST_FILE_BYTES:
             raise SetupError(f"needs the file {path}, which is over 1 MiB. Correct the path.")
-        return path.read_text("utf-8-sig").strip()
+        text = path.read_text("utf-8-sig")
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SetupError(f"needs the file {path}, which is not UTF-8. Save it as UTF-8.") from None
+    if "\0" in text:  # Neither a header nor an environment variable can hold one.
+        raise SetupError(f"needs the file {path}, which has a NUL. Save it as UTF-8 text.")
+    return text.strip()
