@@ -230,3 +230,11 @@ async def test_a_pin_holds_wherever_the_files_are(tmp_path):
     first.rename(second)
     async with Client(second / "config.toml") as client:
         assert "Orders by month" in (await read_page(client, "show_orders"))["text"]
+
+
+async def test_the_log_names_a_page_that_is_later_saved_in_another_encoding(server, page, caplog):
+    async with Client(server, extensions=SHOWS_APPS) as client:
+        page.write_text("中文", encoding="gbk")
+        with pytest.raises(ProtocolError):
+            await read_page(client, "show")
+    assert f"{page} is not UTF-8; save it as UTF-8" in caplog.text

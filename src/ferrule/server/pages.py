@@ -48,8 +48,16 @@ class Page:
     settings: Json
 
     def read(self) -> str:
-        """The file as it is now."""
-        return self.file.read_text(encoding="utf-8-sig")
+        """The file as it is now. Raises ValueError."""
+        try:
+            return self.file.read_text(encoding="utf-8-sig")
+        except OSError as error:
+            raise ValueError(
+                f"cannot read {self.file}: {error.strerror}. "
+                "ui= is a path from the folder of the file that defines the function"
+            ) from None
+        except UnicodeDecodeError:
+            raise ValueError(f"{self.file} is not UTF-8; save it as UTF-8") from None
 
     def uri(self, tool: str) -> str:
         """A tool's public name makes the URI unique, and the same on every machine."""
@@ -97,16 +105,7 @@ def page_for(fn: Callable[..., Any], options: ToolOptions) -> Page:
         )
     settings = {key: given[key] for key in _PAGE_KEYS if key in given}
     page = Page(_folder_of(fn) / options["ui"], settings)
-    try:
-        html = page.read()
-    except OSError as error:
-        raise ValueError(
-            f"cannot read {page.file}: {error.strerror}. "
-            "ui= is a path from the folder of the file that defines the function"
-        ) from None
-    except UnicodeDecodeError:
-        raise ValueError(f"{page.file} is not UTF-8; save it as UTF-8") from None
-    if not html.strip():
+    if not page.read().strip():
         raise ValueError(f"{page.file} is empty; put the App's HTML in it")
     return page
 
