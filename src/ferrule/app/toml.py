@@ -32,11 +32,32 @@ _TYPE_NAMES = {
 
 
 def read(path: Path) -> dict[str, Any]:
+    """A file's tables. Raises SetupError."""
+    text = files.read_text(path)
     try:
-        return tomllib.loads(files.read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        fix = _BACKSLASH_FIX if _BAD_ESCAPE.match(str(error)) else ""
-        raise SetupError(f"{path} is not valid TOML: {error}.{fix}") from None
+        raise SetupError(f"{path} is not valid TOML: {error}.{_fix(str(error), text)}") from None
+    except RecursionError:
+        raise SetupError(
+            f"{path} nests its lists or tables too deeply. Use fewer levels."
+        ) from None
+
+
+def _fix(problem: str, text: str) -> str:
+    if _BAD_ESCAPE.match(problem):
+        return _BACKSLASH_FIX
+    place = re.search(r"at line (\d+), column (\d+)", problem)
+    if not place:
+        return ""
+    # A web page or a Chinese keyboard gives spaces, quotes and commas that only look right.
+    line = text.split("\n")[int(place[1]) - 1]
+    character = line[int(place[2]) - 1 :][:1]
+    if character.isascii():
+        return ""
+    if character.isalnum():
+        return " Put quotes around a key or text that is not ASCII."
+    return f" The character there is U+{ord(character):04X}. Type it again in ASCII."
 
 
 def tidy(value: Any, kind: Any, where: str = "", expands: bool = True) -> Any:
