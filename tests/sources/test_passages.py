@@ -152,11 +152,11 @@ async def test_rules_and_folders_apply_before_the_best_are_chosen(serve, root, m
         arguments.read_markdown.path = { under = ["team"] }
     """
     async with serve(CONFIG) as client:
+        await until_found(client, "refund", ["team/late.md"], path="team")
         assert "team/late.md" not in await paths(client, "refund")
-        assert await paths(client, "refund", path="team") == ["team/late.md"]
     for more in role, 'folders = ["team"]':
         async with serve(CONFIG + more) as client:
-            assert await paths(client, "refund") == ["team/late.md"]
+            await until_found(client, "refund", ["team/late.md"])
             with pytest.raises(ToolError, match="No folder"):
                 await find(client, "refund", path="private")
 
@@ -285,7 +285,8 @@ async def test_an_index_with_a_damaged_text_is_rebuilt(serve, cache, text):
     file.write_bytes(file.read_bytes().replace(text, damaged))
     async with serve(CONFIG) as client:
         await until_found(client, "docker", ["guide.md"])
-    assert damaged not in file.read_bytes()
+    # On Windows, a search may have the file open. The new index is then in a temporary folder.
+    assert IS_WINDOWS or damaged not in file.read_bytes()
 
 
 async def test_an_index_that_has_lost_rows_is_rebuilt(serve, cache):

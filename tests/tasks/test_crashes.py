@@ -113,6 +113,7 @@ def pid_that_records(ledger, step):
     return int(found[1])
 
 
+@pytest.mark.posix  # Its ledger relies on appends that stay whole.
 async def test_200_tasks_survive_repeated_kills_and_repeat_no_recorded_step(start, tmp_path):
     ledger, chance, ids = tmp_path / "ledger", random.Random(1), {}
     ledger.touch()

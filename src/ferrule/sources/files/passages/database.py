@@ -82,13 +82,18 @@ class Database:
                 else:
                     self._idle.append(store)
 
-    def delete(self) -> None:
-        """Remove a damaged file, unless another worker already has."""
-        if self._path:
-            with contextlib.suppress(OSError), _locked(self._path.parent):
+    def delete(self) -> bool:
+        """Remove a damaged file, unless another worker already has. False if it has to stay."""
+        if not self._path:
+            return True
+        try:
+            with _locked(self._path.parent):
                 if not self.is_replaced():
-                    self.close()  # Windows does not delete an open file.
+                    self.close()  # Windows does not delete a file that anyone has open.
                     _delete(self._path)
+        except OSError:
+            return False
+        return True
 
     def close(self) -> None:
         """Close its connections. One that is in use is closed after that use."""

@@ -139,7 +139,7 @@ class Indexer:
                 is_curable = is_replaced or is_damage(error) or is_busy(error)
                 if database and is_damage(error):
                     log.warning("The index of passages is damaged, and is rebuilt: %s", error)
-                    database.delete()
+                    is_curable = database.delete()
                 if not is_curable or failures > _MOST_REBUILDS:
                     log.warning(
                         "Cannot keep the index of passages on disk: %s. It will be rebuilt at "
