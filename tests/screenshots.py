@@ -44,8 +44,9 @@ def history(inspector, path):
     call(inspector, "shop_orders_of", customer="韩梅梅")
     panel = inspector.show("history")
     panel.get_by_role("option").filter(has_text="韩梅梅").click()
+    expect(panel.locator(".f-run")).to_contain_text("Run #3")
     panel.get_by_role("button", name="Compare", exact=True).click()
-    inspector.page.get_by_text("#2 shop_orders_of").last.click()
+    inspector.page.locator(".q-menu").get_by_text("#2 shop_orders_of").click()
     expect(panel.locator(".diff ins").first).to_be_visible()
     picture(inspector, path)
 

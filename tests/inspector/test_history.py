@@ -63,7 +63,7 @@ def test_run_again_compare_and_edit(inspect, kept, tmp_path):
     expect(history.locator(".f-run[data-status=ok]")).to_contain_text("Run #2")
     expect(history.get_by_role("listbox", name="Runs")).to_be_focused()
     press(history, "Compare")
-    page.get_by_text("#1 report").last.click()
+    page.locator(".q-menu").get_by_text("#1 report").click()
     expect(history.locator(".diff-path")).to_have_text(
         ["structuredContent.total", "structuredContent.note"]
     )
