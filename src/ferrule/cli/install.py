@@ -7,12 +7,12 @@ import re
 import shutil
 import stat
 import sys
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
+from ferrule.app import toml
 from ferrule.cli import host_files, jsonc, terminal
 from ferrule.cli.client_options import parse_headers, resolve
 from ferrule.client import settings, targets
@@ -194,8 +194,8 @@ def _needs_path(target: targets.Command) -> bool:
     for word in target.argv[1:]:
         config = Path(word, "config.toml") if os.path.isdir(word) else Path(word)
         if config.suffix.lower() == ".toml":
-            with contextlib.suppress(SetupError, tomllib.TOMLDecodeError):  # `run` explains these.
-                tables = tomllib.loads(files.read_text(config))
+            with contextlib.suppress(SetupError):  # `ferrule run` will explain it.
+                tables = toml.read(config)
                 return any(name.lower() in ("commands", "upstreams") for name in tables)
     return False
 
