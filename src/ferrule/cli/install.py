@@ -1,29 +1,24 @@
 """`ferrule install`."""
 
 import codecs
-import contextlib
 import os
 import re
-import shutil
 import stat
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from ferrule.app import toml
 from ferrule.cli import host_files, jsonc, terminal
 from ferrule.cli.client_options import parse_headers, resolve
+from ferrule.cli.command_entry import command_entry
 from ferrule.client import settings, targets
 from ferrule.core import files, scripts
 from ferrule.core.errors import SetupError
+from ferrule.wire.headers import TOKEN
 from ferrule.wire.messages import Json
 
 # An environment variable, in any host's spelling.
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
-# Hosts do not escape these for cmd.exe.
-_CMD_OPERATORS = re.compile(r"[\^&|<>\r\n]")
 _OTHER_USERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -122,7 +117,7 @@ def _headers(host: str, token: str | None, lines: tuple[str, ...]) -> dict[str, 
     """No error repeats a header, because a mistyped one may have its secret anywhere."""
     headers = parse_headers(lines)
     for name, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        if not TOKEN.fullmatch(name):
             raise SetupError("A header's name must be one ASCII word, as in -H 'X-Team: sales'.")
         if not re.fullmatch(r"[ -~]+", value):
             raise SetupError("A header's value must be one line of ASCII, and not empty.")
@@ -158,62 +153,9 @@ def _entry(
         assert isinstance(target, targets.Command)
         if headers:
             raise SetupError("--token and --header are for a URL. For a command, use --env.")
-        entry = _command_entry(target, dict(word.split("=", 1) for word in env))
+        entry = command_entry(target, dict(word.split("=", 1) for word in env))
     typed = host in ("claude-code", "vscode")
     return {name: value for name, value in entry.items() if value and (typed or name != "type")}
-
-
-def _command_entry(target: targets.Command, variables: dict[str, str]) -> Json:
-    """Hosts start servers in a folder, and with a PATH, of their own."""
-    program = shutil.which(target.argv[0])
-    if not program:
-        raise SetupError(f"Cannot find {target.argv[0]!r}. Install it, or give its full path.")
-    argv = [os.path.abspath(program), *_with_absolute_paths(target.argv)]
-    if files.is_batch_file(program):
-        argv = _through_cmd(argv)
-    if _needs_path(target):
-        variables = {"PATH": os.environ.get("PATH", os.defpath)} | variables
-    return {"type": "stdio", "command": argv[0], "args": argv[1:], "env": variables}
-
-
-def _through_cmd(argv: list[str]) -> list[str]:
-    """Node, in which hosts are written, starts a batch file only through cmd."""
-    if any(map(_CMD_OPERATORS.search, argv)):
-        raise SetupError(
-            f"{os.path.basename(argv[0])} is a batch file, so Windows would read a line break or "
-            "any of ^ & | < > in this command as code. Remove it, or pass that value with --env."
-        )
-    # cmd misreads a line that begins with a quoted path, so `call` comes first.
-    return ["cmd", "/d", "/c", "call", *argv]
-
-
-def _needs_path(target: targets.Command) -> bool:
-    """Whether it may look for other programs, as npx does for node."""
-    if target.argv[0] != sys.executable:
-        return True
-    for word in target.argv[1:]:
-        config = Path(word, "config.toml") if os.path.isdir(word) else Path(word)
-        if config.suffix.lower() == ".toml":
-            with contextlib.suppress(SetupError):  # `ferrule run` will explain it.
-                tables = toml.read(config)
-                return any(name.lower() in ("commands", "upstreams") for name in tables)
-    return False
-
-
-def _with_absolute_paths(argv: Sequence[str]) -> list[str]:
-    """The words after the program."""
-    words = [os.path.abspath(word) if _is_path(word) else word for word in argv[1:]]
-    if Path(argv[0]).stem == "ferrule" and words[:1] in (["files"], ["run"]):
-        # These two take a folder, so even a bare word is one.
-        words[1:2] = [word if word[:1] == "-" else os.path.abspath(word) for word in words[1:2]]
-    return words
-
-
-def _is_path(word: str) -> bool:
-    """A bare word that happens to name a folder here, such as `run`, is left alone."""
-    if os.path.isfile(word) or word.startswith(("./", "../", f".{os.sep}", f"..{os.sep}")):
-        return True
-    return os.path.isdir(word) and (word[0] == "." or os.sep in word)
 
 
 def _name(text: str, target: targets.Resolved) -> str:

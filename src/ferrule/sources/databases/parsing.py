@@ -104,7 +104,7 @@ def _check_tokens(tokens: list[Token], dialect: str) -> None:
     for before, token in itertools.pairwise([_BLANK, *tokens]):
         touches = before.end == token.start
         is_label = before.keyword in (".", "as")
-        # In MySQL, --/**/ becomes a comment without its own. What follows was never checked.
+        # In MySQL, removing /**/ from --/**/ starts a new comment, which hides unchecked text.
         if token.kind == "comment":
             raise ToolError("-- is unclear here. Put a space between the two minus signs.")
         if token.text == "@" and dialect == "mysql":
