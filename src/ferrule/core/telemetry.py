@@ -50,9 +50,10 @@ def note_sent(call: Call, request_id: messages.Id, session: str | None) -> None:
 def is_on() -> bool:
     """Whether the program has set up a tracer provider or a meter provider."""
     for kind, getter in (("trace", "get_tracer_provider"), ("metrics", "get_meter_provider")):
-        module = sys.modules.get(f"opentelemetry.{kind}")
-        if module:
-            provider = type(getattr(module, getter)()).__name__
+        # A module that another thread is still importing may not have the function yet.
+        get_provider = getattr(sys.modules.get(f"opentelemetry.{kind}"), getter, None)
+        if get_provider:
+            provider = type(get_provider()).__name__
             if not provider.lstrip("_").startswith(("Proxy", "NoOp")):
                 return True
     return False

@@ -13,9 +13,10 @@ def encode(picture: Any) -> tuple[bytes, str]:
     figure = getattr(picture, "figure", picture)  # `DataFrame.plot` returns a figure's axes.
     if hasattr(figure, "savefig"):
         figure.savefig(file, format="png", bbox_inches="tight")
-        pyplot = sys.modules.get("matplotlib.pyplot")
-        if pyplot:
-            pyplot.close(figure)  # Or pyplot keeps it for as long as the server runs.
+        # A module that another thread is still importing may not have the function yet.
+        close = getattr(sys.modules.get("matplotlib.pyplot"), "close", None)
+        if close:
+            close(figure)  # Or pyplot keeps it for as long as the server runs.
     elif picture.format == "JPEG":
         picture.save(file, "JPEG", quality=90)  # As a PNG, a photo is many times larger.
         return file.getvalue(), "image/jpeg"
