@@ -96,6 +96,21 @@ def test_the_rule_for_any_place_covers_it_and_no_sibling():
         assert not rule.covers((*place[:-1], "other"))
 
 
+@pytest.mark.parametrize(
+    ("rule", "is_covered"),
+    [
+        ("**." * 2000 + "b", True),
+        ("**." * 2000 + "c", False),
+        ("a.**." * 30 + "b", True),
+        ("a.**." * 30 + "c", False),
+        ("a.**." * 61 + "b", False),
+    ],
+    ids=range(5),
+)
+def test_a_rule_may_have_many_steps_of_any_depth(rule, is_covered):
+    assert Rule.parse(rule).covers(("a",) * 60 + ("b",)) == is_covered
+
+
 @pytest.mark.filterwarnings("ignore:Possible nested set")
 def test_any_text_is_a_rule_or_a_clear_error():
     chance = random.Random(2)

@@ -96,12 +96,17 @@ def _steps(text: str) -> tuple[list[_Step], str]:
 
 
 def _begins(place: Place, steps: tuple[_Step, ...]) -> bool:
-    if not steps:
-        return True
-    first, rest = steps[0], steps[1:]
-    if first == _ANY_DEPTH:
-        return any(_begins(place[start:], rest) for start in range(len(place) + 1))
-    if not place:
-        return False
-    is_match = first.matches(place[0]) if isinstance(first, _Name) else first == place[0]
-    return is_match and _begins(place[1:], rest)
+    # Each depth in the place to which the steps so far can lead. Backtracking is exponential.
+    depths = [0]
+    for step in steps:
+        if step == _ANY_DEPTH:
+            depths = list(range(depths[0], len(place) + 1))
+        else:
+            depths = [one + 1 for one in depths if one < len(place) and _fits(step, place[one])]
+        if not depths:
+            return False
+    return True
+
+
+def _fits(step: _Step, key: str | int) -> bool:
+    return step.matches(key) if isinstance(step, _Name) else step == key
