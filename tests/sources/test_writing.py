@@ -205,6 +205,23 @@ async def test_a_refusal_says_why_and_changes_nothing(serve, docs, tool, argumen
 
 
 @pytest.mark.parametrize(
+    ("saved", "old", "is_the_cause"),
+    [
+        ("cafe\u0301", "caf\xe9", True),
+        ("caf\xe9", "cafe\u0301", True),
+        ("caf\xe9", "cafe", False),
+    ],
+)
+async def test_a_refusal_says_if_only_the_unicode_form_differs(
+    serve, docs, saved, old, is_the_cause
+):
+    (docs / "a.md").write_bytes(f"a {saved} here".encode())
+    async with serve(CONFIG) as client:
+        reason = await refusal(client, "edit_file", path="a.md", old=f"{old} here", new="b")
+    assert ("another Unicode form" in reason) == is_the_cause
+
+
+@pytest.mark.parametrize(
     ("before", "heading", "after"),
     [
         ("", None, "new\n"),

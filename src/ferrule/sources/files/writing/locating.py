@@ -1,5 +1,7 @@
 """Where in a text an edit goes. An error shows the caller what to quote instead."""
 
+import unicodedata
+
 from ferrule.core.errors import ToolError
 from ferrule.sources.files import links
 from ferrule.sources.files.text import LARGEST_PARSED, Heading, extent, headings_of, plain_title
@@ -35,6 +37,12 @@ def only_occurrence(path: str, text: str, old: str, may_read: bool) -> int:
             lines.append(f"line {_line_at(text, start)}: {excerpt!r}")
         raise ToolError("\n".join(lines))
     problem = f"old is not in {path}, so nothing was changed."
+    if may_read and unicodedata.normalize("NFC", old) in unicodedata.normalize("NFC", text):
+        # The nearest text would look the same as `old`.
+        problem += (
+            " The file has this text in another Unicode form, such as a letter followed by a "
+            "separate accent. If you cannot copy such a letter, quote only the text beside it."
+        )
     near = _nearest(text, old) if may_read else None
     if near is None:
         raise ToolError(f"{problem} Read the file, and quote its text exactly.")
