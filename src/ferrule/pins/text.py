@@ -34,7 +34,7 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
-            raise ValueError(f"the key {key!r} appears twice in one object")
+            raise ValueError(f"the key {key[:100]!r} appears twice in one object")
         members[key] = value
     return members
 

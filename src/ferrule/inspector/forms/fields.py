@@ -7,6 +7,7 @@ from typing import Any
 
 from ferrule.inspector.forms import json_text, shapes
 from ferrule.inspector.forms.shapes import MOST_PARTS, Kind, Shape
+from ferrule.pins.text import is_same
 
 ABSENT: Any = object()
 Path = tuple[str | int, ...]
@@ -260,7 +261,7 @@ def _as_json(value: Any) -> Any:
 
 def _choice_for(shape: Shape, value: Any) -> int | None:
     for index, (choice, _) in enumerate(shape.choices):
-        if choice == value and json_text.is_same(choice, value):
+        if choice == value and is_same(choice, value):
             return index
     return None
 

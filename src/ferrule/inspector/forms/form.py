@@ -4,6 +4,7 @@ from typing import Any
 
 from ferrule.inspector.forms import json_text
 from ferrule.inspector.forms.fields import Field, read_json, unreadable_parts
+from ferrule.pins.text import is_same
 
 
 class Form:
@@ -69,7 +70,7 @@ class Form:
 
     def _fields_hold(self, value: Any) -> bool:
         held = self.root.value()
-        return not unreadable_parts(held) and json_text.is_same(held, value)
+        return not unreadable_parts(held) and is_same(held, value)
 
 
 def _root(schema: Any) -> Field:

@@ -5,6 +5,7 @@ import math
 from decimal import Decimal
 from typing import Any
 
+from ferrule.pins.text import without_repeats
 from ferrule.wire import messages
 
 _DEEPEST = 100
@@ -29,7 +30,7 @@ def parse(text: str) -> Any:
             text.removeprefix("\ufeff"),
             parse_float=_exact,
             parse_constant=_exact,
-            object_pairs_hook=_object,
+            object_pairs_hook=without_repeats,
         )
         is_too_deep = messages.deeper_than(value, _DEEPEST)
     except RecursionError:
@@ -45,11 +46,6 @@ def write(value: Any, indent: int | None = 2) -> str:
     return text.encode(errors="backslashreplace").decode()  # Escapes a lone surrogate.
 
 
-def is_same(first: Any, second: Any) -> bool:
-    """Whether two values are the same JSON. In Python, `1 == 1.0 == True`."""
-    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
-
-
 def _exact(text: str) -> float:
     number = float(text)
     if not math.isfinite(number):
@@ -59,12 +55,3 @@ def _exact(text: str) -> float:
     if not is_exact:
         raise Inexact(text, number)
     return number
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"The key {key[:40]!r} appears twice")
-        members[key] = value
-    return members
