@@ -158,3 +158,8 @@ def test_a_repeated_heading_never_takes_the_anchor_of_another():
     headings = ["Step 1", "Step", "Step", "Step 2"]
     anchors = ["step-1", "step", "step-2", "step-2-1"]
     assert [links.heading_for(one, headings) for one in anchors] == [0, 1, 2, 3]
+
+
+def test_a_very_long_anchor_is_not_matched_loosely():
+    found = [links.heading_for("a" + "\u0301" * count, ["A"]) for count in (1, 5000)]
+    assert found == [0, None]

@@ -210,6 +210,7 @@ async def test_a_refusal_says_why_and_changes_nothing(serve, docs, tool, argumen
         ("cafe\u0301", "caf\xe9", True),
         ("caf\xe9", "cafe\u0301", True),
         ("caf\xe9", "cafe", False),
+        pytest.param("\xe9" * 3000, "e\u0301" * 3000, False, id="too long to normalize"),
     ],
 )
 async def test_a_refusal_says_if_only_the_unicode_form_differs(

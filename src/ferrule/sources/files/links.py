@@ -11,6 +11,7 @@ _HTML_ID = re.compile(r"""<\w+ [^<>]*?\b(?:id|name)=["']([^"'<>]+)["']""")
 _CODE_SPAN = re.compile(r"(`[^`]*`)")
 # HTML tags, and the address of a link.
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|(?<=\])\([^()]*\)")
+_LONGEST_LOOSE_ANCHOR = 2000
 
 
 class Link(NamedTuple):
@@ -40,6 +41,8 @@ def heading_for(anchor: str, headings: Sequence[str]) -> int | None:
     slugs = _slugs(headings)
     if anchor.lower() in slugs:
         return slugs.index(anchor.lower())
+    if len(anchor) > _LONGEST_LOOSE_ANCHOR:
+        return None  # Normalizing a run of accents takes quadratic time.
     # Site generators differ in what they make of spaces and punctuation.
     loose = [_letters(slug) for slug in slugs]
     wanted = _letters(anchor)

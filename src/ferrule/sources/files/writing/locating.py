@@ -37,11 +37,12 @@ def only_occurrence(path: str, text: str, old: str, may_read: bool) -> int:
             lines.append(f"line {_line_at(text, start)}: {excerpt!r}")
         raise ToolError("\n".join(lines))
     problem = f"old is not in {path}, so nothing was changed."
-    if may_read and unicodedata.normalize("NFC", old) in unicodedata.normalize("NFC", text):
-        # The nearest text would look the same as `old`.
-        problem += (
-            " The file has this text in another Unicode form, such as a letter followed by a "
-            "separate accent. If you cannot copy such a letter, quote only the text beside it."
+    if may_read and _occurs_in_another_form(text, old):
+        # The two forms look alike, so showing the nearest text would not help.
+        raise ToolError(
+            f"{problem} The file has this text in another Unicode form, such as a letter followed "
+            "by a separate accent. Copy it from the file, or quote only the text beside "
+            "that letter."
         )
     near = _nearest(text, old) if may_read else None
     if near is None:
@@ -119,6 +120,12 @@ def _places(text: str, wanted: str, most: int) -> list[int]:
         places.append(found)
         found = text.find(wanted, found + 1)
     return places
+
+
+def _occurs_in_another_form(text: str, old: str) -> bool:
+    if len(old) > _LONGEST_NEAREST:
+        return False  # Normalizing a run of accents takes quadratic time.
+    return any(unicodedata.normalize(form, old) in text for form in ("NFC", "NFD"))
 
 
 def _nearest(text: str, old: str) -> tuple[int, int] | None:
