@@ -29,7 +29,8 @@ def load_server(script: Script) -> Server:
             module = _import_file(script.file)
     finally:
         process.importing = False
-    found = {key: one for key, one in vars(module).items() if isinstance(one, Server)}
+    variables = vars(module).copy()  # A thread that the module has started may add one.
+    found = {key: one for key, one in variables.items() if isinstance(one, Server)}
     name = script.variable
     if name is None and len(set(found.values())) == 1:
         name = next(iter(found))
@@ -123,7 +124,7 @@ def _imports_own_package(path: Path, source: bytes, package: str) -> bool:
 def _warn_of_second_copy(script: ModuleType, name: str, folder: Path) -> None:
     """A module that imports a script by its full name runs it again, and gets another Server."""
     copy = sys.modules.get(name)
-    for variable, other in vars(copy).items() if copy else ():
+    for variable, other in dict(vars(copy)).items() if copy else ():
         served = getattr(script, variable, None)
         if not (isinstance(other, Server) and isinstance(served, Server)):
             continue

@@ -15,7 +15,7 @@ def warn_of_second_copy(server_class: type) -> None:
         return
     name = main.__spec__.name if main.__spec__ else Path(script).stem
     copy = sys.modules.get(name, main)
-    for variable, value in vars(copy).items() if copy is not main else ():
+    for variable, value in dict(vars(copy)).items() if copy is not main else ():
         if isinstance(value, server_class) and getattr(main, variable, value) is not value:
             log.warning(
                 "Another module imports %r, so Python ran that file twice. What was added to the "

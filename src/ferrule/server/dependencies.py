@@ -317,4 +317,4 @@ def _within_reach(work: Any) -> Iterator[Any]:
             held.append(cell.cell_contents)
     for one in held:
         yield one
-        yield from getattr(one, "__dict__", {}).values()
+        yield from list(getattr(one, "__dict__", {}).values())  # Another thread may add one.

@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sqlalchemy.exc import SQLAlchemyError
+# Importing a submodule first could deadlock with a thread that imports the package.
+import sqlalchemy
 
 from ferrule.server.catalog import Catalog
 from ferrule.server.context import Context
@@ -123,7 +124,13 @@ class DatabaseProvider(FunctionProvider):
     async def _in_time(self, work: Callable[[], T], progress: Progress | None = None) -> T:
         """Run `work` in a thread, within the timeout. Its failures become tool errors."""
         engine, seconds = self._database.engine, self._settings.timeout
-        expected = (SQLAlchemyError, engine.driver_error, UnicodeError, OverflowError, TimeoutError)
+        expected = (
+            sqlalchemy.exc.SQLAlchemyError,
+            engine.driver_error,
+            UnicodeError,
+            OverflowError,
+            TimeoutError,
+        )
 
         def timed() -> T:
             try:
