@@ -2,12 +2,14 @@
 
 import functools
 import itertools
+import statistics
 
 from benchmarks.stress.client import Http, Stdio, expect, text
 from benchmarks.stress.server import running
 
-# Ten, and half as much again because the larger no longer fits the processor's caches.
+# Ten, and half as much again because the larger causes more page faults and cache misses.
 LINEAR, CONSTANT = 15, 2
+ROUNDS = 3
 
 
 async def cost(server, act):
@@ -60,17 +62,24 @@ async def echo(client, items):
     expect(text(await client.call("echo", items=items)), "".join(items))
 
 
+async def with_messages(transport, word, shape):
+    """The costs at 1 and 10 MiB, on a new server: a large message leaves spare memory."""
+    costs = []
+    with running(seconds=60, transport=transport) as server:
+        client = await Http(server).connect() if transport == "http" else Stdio(server)
+        for mib in (1, 10):
+            items = [word] * (mib * 2**20 // 32)  # 32 bytes with quotes and comma.
+            items = items if shape == "many" else [" - ".join(items)]
+            costs.append(await cost(server, functools.partial(echo, client, items)))
+        if transport == "http":
+            client.hang_up()
+    return costs
+
+
 async def messages():
     words = {"ASCII": "abcdefghijklmnopqrstuvwxyz012", "Chinese": "工具调用的参数很长12"}
     for transport, script, shape in itertools.product(("http", "stdio"), words, ("one", "many")):
-        costs = []
-        with running(seconds=60, transport=transport) as server:
-            client = await Http(server).connect() if transport == "http" else Stdio(server)
-            for mib in (1, 10):
-                items = [words[script]] * (mib * 2**20 // 32)  # 32 bytes with quotes and comma.
-                items = items if shape == "many" else [" - ".join(items)]
-                costs.append(await cost(server, functools.partial(echo, client, items)))
-            if transport == "http":
-                client.hang_up()
+        rounds = [await with_messages(transport, words[script], shape) for _ in range(ROUNDS)]
+        costs = map(statistics.median, zip(*rounds, strict=True))
         title = "one long string" if shape == "one" else "many small items"
         yield growth(f"1 to 10 MiB, {transport}, {script}, {title}", *costs, LINEAR)
