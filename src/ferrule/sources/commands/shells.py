@@ -56,7 +56,17 @@ def check_for_joined_words(arguments: Json) -> None:
 def check_for_batch_file(arguments: Json) -> None:
     """Raises ToolError for a value that cmd.exe would not pass on as text."""
     for name, text in _texts(arguments):
-        _check_text(name, text)
+        if _CMD_SYNTAX.search(text):
+            raise ToolError(
+                f'{name} must not hold a line break or any of " % ! ^ & | < > ( ). '
+                "This program is a batch file, so Windows would read those as code."
+            )
+        is_quoted = " " in text or "\t" in text  # The rule of Python's subprocess module.
+        if not is_quoted and _CMD_SEPARATORS.search(text):
+            raise ToolError(
+                f"{name} must not hold a comma, a semicolon, an equals sign or an unusual space. "
+                "This program is a batch file, so Windows would split the value there."
+            )
 
 
 def _names(argv: list[str]) -> list[str]:
@@ -67,17 +77,3 @@ def _texts(arguments: Json) -> Iterator[tuple[str, str]]:
     for name, value in arguments.items():
         for item in value if isinstance(value, list) else [value]:
             yield name, str(item)
-
-
-def _check_text(name: str, text: str) -> None:
-    if _CMD_SYNTAX.search(text):
-        raise ToolError(
-            f'{name} must not hold a line break or any of " % ! ^ & | < > ( ). '
-            "This program is a batch file, so Windows would read those as code."
-        )
-    is_quoted = " " in text or "\t" in text  # The rule of Python's subprocess module.
-    if not is_quoted and _CMD_SEPARATORS.search(text):
-        raise ToolError(
-            f"{name} must not hold a comma, a semicolon, an equals sign or an unusual space. "
-            "This program is a batch file, so Windows would split the value there."
-        )
