@@ -6,13 +6,14 @@ import sqlite3
 from contextlib import suppress
 
 from benchmarks.fuzz.engine import raw, target
+from ferrule.core import matching
 from ferrule.core.errors import ToolError
 from ferrule.search import terms
 from ferrule.search.index import Query, TextIndex
 from ferrule.sources.files import front_matter, links
 from ferrule.sources.files.passages import splitter
 from ferrule.sources.files.text import headings_of
-from ferrule.sources.files.writing import locating, matching, record, reverting
+from ferrule.sources.files.writing import locating, record, reverting
 from ferrule.sources.files.writing.change import Change, Place
 from ferrule.sources.files.writing.content import BOM, Content, with_plain_ends
 

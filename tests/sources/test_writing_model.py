@@ -7,8 +7,9 @@ import re
 import pytest
 
 from ferrule import ToolError
+from ferrule.core import matching
 from ferrule.sources.files import front_matter
-from ferrule.sources.files.writing import diffs, matching
+from ferrule.sources.files.writing import diffs
 
 pytestmark = pytest.mark.slow
 

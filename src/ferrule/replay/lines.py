@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from ferrule.core import matching
+
 # Aligning lines takes quadratic time at worst, so it is done this many at a time.
 _WINDOW = 1000
 _LEAD = 30
@@ -52,7 +54,7 @@ def excerpts(old: str | None, new: str | None, length: int) -> tuple[str | None,
     """Two texts cut to about `length` characters, so that their first difference is in view."""
     if max(len(old or ""), len(new or "")) <= length:
         return old, new
-    start = max(_shared_length(old or "", new or "") - _LEAD, 0)
+    start = max(matching.common_start(old or "", new or "") - _LEAD, 0)
 
     def cut(text: str | None) -> str | None:
         if text is None:
@@ -66,14 +68,8 @@ def excerpts(old: str | None, new: str | None, length: int) -> tuple[str | None,
 
 def split_at_change(line: str, other: str) -> tuple[str, str, str]:
     """The start that a line shares with another, the part that differs, and the end they share."""
-    start = _shared_length(line, other)
-    end = len(line) - _shared_length(line[start:][::-1], other[start:][::-1])
+    start, end, _ = matching.difference(line, other)
     return line[:start], line[start:end], line[end:]
-
-
-def _shared_length(one: str, other: str) -> int:
-    differences = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, min(len(one), len(other)))
 
 
 def _equal(lines: Sequence[str], head: int, tail: int) -> Iterator[Row]:

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Sequence
 
-from ferrule.sources.files.writing import matching
+from ferrule.core import matching
 
 
 class Alignment:

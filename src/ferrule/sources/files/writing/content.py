@@ -5,9 +5,9 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from ferrule.core import matching
 from ferrule.core.errors import ToolError
 from ferrule.sources.files.text import not_text
-from ferrule.sources.files.writing import matching
 
 BOM = "\ufeff"
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
+from ferrule.core import matching
+from ferrule.core.matching import Block
 from ferrule.sources import output
-from ferrule.sources.files.writing import matching
-from ferrule.sources.files.writing.matching import Block
 
 _CONTEXT_LINES = 3
 _LONGEST_CONTEXT = 500

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ferrule.core import matching
 from ferrule.core.errors import ToolError
 from ferrule.sources.files.tools import File
-from ferrule.sources.files.writing import disk, locating, matching, reverting
+from ferrule.sources.files.writing import disk, locating, reverting
 from ferrule.sources.files.writing.change import Change, Place
 from ferrule.sources.files.writing.content import BOM, Content, with_plain_ends
 from ferrule.sources.files.writing.places import Places

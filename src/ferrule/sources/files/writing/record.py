@@ -5,7 +5,7 @@ import zlib
 
 import msgspec
 
-from ferrule.sources.files.writing import matching
+from ferrule.core import matching
 from ferrule.sources.files.writing.change import Attributes, Change
 
 

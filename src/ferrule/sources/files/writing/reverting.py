@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ferrule.sources.files.writing import matching
+from ferrule.core import matching
 from ferrule.sources.files.writing.alignment import Alignment
 from ferrule.sources.files.writing.content import Content
 
