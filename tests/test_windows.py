@@ -5,12 +5,15 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from ferrule import Client, Server, ToolError
+from ferrule.core import files
 
 from support.direct import Configured
 from support.processes import DEMO, FERRULE, PATIENCE, Process, move_home, run, serve_http
@@ -172,6 +175,51 @@ async def test_a_file_that_another_program_has_open_stays_as_it_is(docs, tmp_pat
         assert sorted(os.listdir(plan.parent)) == ["Plan.md", "pay.key"]
         await client.call_tool("append_to_file", {"path": "open/Plan.md", "text": "more"})
     assert plan.read_bytes() == b"plan\r\nmore\r\n"
+
+
+def while_ferrule_waits(monkeypatch, act):
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: act())
+    monkeypatch.setattr(files, "time", clock)
+
+
+@pytest.mark.parametrize(
+    ("tool", "more", "left"),
+    [
+        ("append_to_file", {"text": "a"}, {"Plan.md": b"plan\r\na\r\n"}),
+        ("move_file", {"to": "open/b.md"}, {"b.md": b"plan\r\n"}),
+        ("delete_file", {}, {}),
+    ],
+)
+async def test_a_change_waits_for_a_short_read(docs, tmp_path, monkeypatch, tool, more, left):
+    async with connect(tmp_path, FILES) as client:
+        with (docs / "open/Plan.md").open("rb") as reader:
+            while_ferrule_waits(monkeypatch, reader.close)
+            await client.call_tool(tool, {"path": "open/Plan.md", **more})
+    assert {file.name: file.read_bytes() for file in docs.glob("open/*.md")} == left
+
+
+async def test_what_is_saved_during_that_wait_is_kept(docs, tmp_path, monkeypatch):
+    plan = docs / "open/Plan.md"
+
+    def save():
+        reader.close()
+        plan.write_bytes(b"saved")
+
+    async with connect(tmp_path, FILES) as client:
+        with plan.open("rb") as reader:
+            while_ferrule_waits(monkeypatch, save)
+            with pytest.raises(ToolError, match="has just changed"):
+                await client.call_tool("append_to_file", {"path": "open/Plan.md", "text": "a"})
+    assert plan.read_bytes() == b"saved"
+
+
+def test_ferrules_own_files_also_wait_for_a_short_read(tmp_path, monkeypatch):
+    file = tmp_path / "tools.lock.json"
+    file.write_bytes(b"old")
+    with file.open("rb") as reader:
+        while_ferrule_waits(monkeypatch, reader.close)
+        files.replace(file, b"new", 0o600)
+    assert file.read_bytes() == b"new"
 
 
 async def test_two_servers_share_an_audit_log_that_is_rotated(docs, tmp_path):

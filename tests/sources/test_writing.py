@@ -681,6 +681,7 @@ def test_the_knowledge_example(tmp_path):
         assert peer.call("delete_file", path="handbook/releases.md")["isError"]
         results.append(peer.call("delete_file", **note))
         for result in reversed(results):
-            peer.call("undo_change", change=result["structuredContent"]["change"])
+            undone = peer.call("undo_change", change=result["structuredContent"]["change"])
+            assert not undone.get("isError"), undone
     assert ["-- Logs are JSON." in message for message in asked] == [True]
     assert contents(folder) == before

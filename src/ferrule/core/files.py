@@ -2,6 +2,8 @@
 
 import os
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +12,9 @@ import msgspec
 from ferrule.core.errors import SetupError
 
 Stamp = tuple[int, ...] | None
+
+_RETRY_SECONDS = 2
+_PAUSE_SECONDS = 0.02
 
 
 class Versioned(msgspec.Struct):
@@ -59,10 +64,22 @@ def replace(path: Path, data: bytes, mode: int) -> None:
             file.flush()
             os.fsync(descriptor)
         os.chmod(temporary, mode)
-        os.replace(temporary, path)
+        retry_while_open(lambda: os.replace(temporary, path))
     except BaseException:
         os.unlink(temporary)
         raise
+
+
+def retry_while_open(change: Callable[[], None]) -> None:
+    """Windows does not rename, replace or remove a file while anyone reads it, even Ferrule."""
+    deadline = time.monotonic() + _RETRY_SECONDS
+    while True:
+        try:
+            return change()
+        except PermissionError:
+            if sys.platform != "win32" or time.monotonic() > deadline:
+                raise
+        time.sleep(_PAUSE_SECONDS)
 
 
 def open_to_append(path: Path | str) -> int:

@@ -5,9 +5,10 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from ferrule.core import files
 from ferrule.core.errors import ToolError
 from ferrule.sources.files.tree import TEMPORARY_PREFIX
 from ferrule.sources.files.writing.change import LARGEST_BYTES, Attributes, Change, Place
@@ -57,28 +58,26 @@ def apply(change: Change, id: str) -> None:
         if change.to:
             _move(change, folder, id)
         elif change.after is None:
-            _check_unchanged(folder, change)
-            folder.remove(name)
+            _if_unchanged(folder, change, lambda: folder.remove(name))
         else:
             with _written(folder, change, id) as temporary:
                 if change.before is None:
                     folder.rename(temporary, folder, name)
                 else:
-                    _check_unchanged(folder, change)
-                    folder.replace(temporary, folder, name)
+                    _if_unchanged(folder, change, lambda: folder.replace(temporary, folder, name))
         folder.sync()
 
 
 def _move(change: Change, folder: OpenFolder, id: str) -> None:
     name, new_name = change.place.inner[-1], change.target.inner[-1]
     with folder_of(change.target, makes_missing=True) as other:
-        _check_unchanged(folder, change)
         old, found = folder.status(name), other.status(new_name)
         if old and found and os.path.samestat(old, found) and new_name not in other.names():
-            folder.replace(name, other, new_name)  # To this disk, the two spellings are one name.
+            # To this disk, the two spellings are one name.
+            _if_unchanged(folder, change, lambda: folder.replace(name, other, new_name))
             return
         try:
-            folder.rename(name, other, new_name)
+            _if_unchanged(folder, change, lambda: folder.rename(name, other, new_name))
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
@@ -92,8 +91,7 @@ def _move_between_disks(change: Change, folder: OpenFolder, other: OpenFolder, i
         other.rename(temporary, other, new_name)
     other.sync()
     try:
-        _check_unchanged(folder, change)
-        folder.remove(change.place.inner[-1])
+        _if_unchanged(folder, change, lambda: folder.remove(change.place.inner[-1]))
     except (OSError, ToolError):
         if folder.status(change.place.inner[-1]):
             other.remove(new_name)
@@ -126,6 +124,16 @@ def too_large(place: Place) -> ToolError:
         f"{place.path} is too large. Only files of up to {LARGEST_BYTES // 1024**2} MiB can be "
         "changed. Put new text in another file."
     )
+
+
+def _if_unchanged(folder: OpenFolder, change: Change, step: Callable[[], None]) -> None:
+    """Take the step that replaces, moves or removes the file. Each attempt checks it again."""
+
+    def attempt() -> None:
+        _check_unchanged(folder, change)
+        step()
+
+    files.retry_while_open(attempt)
 
 
 def _check_unchanged(folder: OpenFolder, change: Change) -> None:
