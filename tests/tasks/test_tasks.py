@@ -176,8 +176,10 @@ async def test_results_expire(start):
 
 def test_the_command_line_resumes_a_stdio_servers_task_in_a_new_process():
     example = ROOT / "examples/reports"
-    id = run(*FERRULE, "call", example, "report", "month=2026-11", "--detach").stdout.strip()
-    assert run(*FERRULE, "task", example, id).stdout == '{"north":55,"east":44,"south":55}\n'
+    started = run(*FERRULE, "call", example, "report", "month=2026-11", "--detach")
+    id = started.stdout.strip()
+    resumed = run(*FERRULE, "task", example, id)
+    assert resumed.stdout == '{"north":55,"east":44,"south":55}\n', started.stderr + resumed.stderr
     assert run(*FERRULE, "task", example, id, "--status").stdout == "completed\n"
     assert "progress" in run(*FERRULE, "call", example, "report", "month=2026-11").stderr
     assert "Faults: 0. Advice: 0." in run(*FERRULE, "doctor", example).stdout
