@@ -51,6 +51,7 @@ async def test_an_old_server_gets_initialize(reply):
     assert fake.methods == [
         "server/discover",
         "initialize",
+        *["server/discover"] * (reply == "silence"),
         "notifications/initialized",
         "tools/call",
     ]

@@ -85,6 +85,15 @@ class LegacyConnection(Connection):
         if options.capabilities or options.log_level:
             await self._open_stream()
 
+    async def abandon(self) -> None:
+        """End the session in place of `begin`, and leave the link open for modern requests.
+
+        A stdio session cannot be ended. Its change notifications find no listener here.
+        """
+        with contextlib.suppress(TransportError):
+            await self._end_session()
+        self.link.headers = {}
+
     async def handle(self, call: Call, timeout: float | None = None) -> Outcome:
         """Make a call. Discovery and subscriptions are emulated."""
         if call.method == "server/discover":

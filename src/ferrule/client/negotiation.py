@@ -106,19 +106,12 @@ async def _negotiate(link: Link) -> Connection:
     pinned = link.options.revision
     if pinned in revisions.LEGACY:
         return await _handshake(link, pinned)
-    timeout = None if pinned else min(_PROBE_SECONDS, link.options.timeout / 2)
     try:
-        return await _discover(link, timeout)
+        return await _discover(link, None if pinned else _probe_seconds(link))
     except Silence:
         if pinned:
             raise
-        try:
-            return await _handshake(link, None)
-        except ProtocolError as refusal:
-            try:
-                return await _discover(link, None)  # It may be modern, and was only slow to start.
-            except (ProtocolError, Silence):
-                raise refusal from None
+        return await _after_silence(link)
     except ProtocolError as error:
         if error.code in (errors.HEADER_MISMATCH, errors.MISSING_CAPABILITY):
             raise
@@ -134,6 +127,34 @@ async def _negotiate(link: Link) -> Connection:
         if pinned or error.status not in _NOT_MODERN:
             raise
     return await _handshake(link, None)
+
+
+def _probe_seconds(link: Link) -> float:
+    return min(_PROBE_SECONDS, link.options.timeout / 2)
+
+
+async def _after_silence(link: Link) -> Connection:
+    """An old server may ignore `server/discover`, but a server of any era may be slow to start."""
+    try:
+        legacy = await _initialize(link, None)
+    except ProtocolError as refusal:
+        try:
+            return await _discover(link, None)
+        except (ProtocolError, Silence):
+            raise refusal from None
+    except TransportError as error:
+        if details(error).kind == "exit":
+            raise _ExitedOnDiscover from None
+        raise
+    # Over HTTP a late result cannot be seen, because its stream has been closed.
+    if link.transport.has_late_result or link.transport.streams:
+        # It is asked again, since `initialize` may have bound it to the legacy era.
+        with contextlib.suppress(ProtocolError, TransportError):
+            modern = await _discover(link, _probe_seconds(link))
+            await legacy.abandon()
+            return modern
+    await legacy.begin()
+    return legacy
 
 
 async def _discover(link: Link, timeout: float | None) -> Connection:
@@ -161,6 +182,12 @@ async def _by_offer(link: Link, offered: list[object]) -> Connection:
 
 
 async def _handshake(link: Link, revision: str | None) -> Connection:
+    connection = await _initialize(link, revision)
+    await connection.begin()
+    return connection
+
+
+async def _initialize(link: Link, revision: str | None) -> LegacyConnection:
     connection = LegacyConnection(link, revision or revisions.NEWEST_LEGACY.name)
     try:
         await connection.initialize()
@@ -171,8 +198,7 @@ async def _handshake(link: Link, revision: str | None) -> Connection:
         older = [one for one in revisions.LEGACY if one in offered and one < connection.revision]
         if pinned or not older:
             raise no_common_revision(link.transport.label, offered, pinned) from None
-        return await _handshake(link, older[0])
-    await connection.begin()
+        return await _initialize(link, older[0])
     return connection
 
 

@@ -47,6 +47,8 @@ class Transport(abc.ABC):
         # Set once the transport can carry nothing more.
         self.failure: TransportError | None = None
         self.on_failure: Callable[[], None] = lambda: None
+        # Whether a result has come for a request that no longer waited.
+        self.has_late_result = False
 
     @abc.abstractmethod
     async def open(self, pending: PendingRequest) -> None:
@@ -177,3 +179,5 @@ class Channel(Transport):
         waiting = self._waiting.get(id)
         if waiting and not waiting.done():
             waiting.set_result(reply)
+        elif not isinstance(reply, Exception):
+            self.has_late_result = True
