@@ -197,9 +197,7 @@ def test_a_bad_file_changes_nothing(tmp_path, settings, cause):
         assert cause in process.log
         assert names(peer) == before
         assert text(peer.call("old")).startswith("old")
-        family = psutil.Process(process.pid).children()
-        upstreams = [child for child in family if is_running_app(child)]
-        assert psutil.wait_procs(upstreams, PATIENCE)[1] == []
+        assert psutil.wait_procs(process.children(SERVERS / APP), PATIENCE)[1] == []
         reload(process, tmp_path, command("new"))
         assert "new" in names(peer)
 
@@ -259,13 +257,6 @@ def test_a_worker_that_starts_later_keeps_the_path_the_store_and_the_credentials
         process.logged("Serving on", 3)
         assert "pid" in names(HttpPeer(process.url))
     assert not (tmp_path / "second.db").exists()
-
-
-def is_running_app(child):
-    try:
-        return str(SERVERS / APP) in child.cmdline()
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_setting_that_needs_a_restart_is_named_and_the_rest_applies(tmp_path):

@@ -306,11 +306,7 @@ def test_subprocesses_are_bounded_and_idle_ones_end(tmp_path):
         gateway.logged("Set FERRULE_SECRET")
 
         def children():
-            found = 0
-            for child in psutil.Process(gateway.popen.pid).children():
-                with contextlib.suppress(psutil.Error):
-                    found += any("accounts.py" in word for word in child.cmdline())
-            return found
+            return len(gateway.children(SERVERS / "accounts.py"))
 
         for name in names:
             save(gateway.url, name, "git", name)

@@ -2,7 +2,6 @@ import concurrent.futures
 import sys
 import threading
 
-import psutil
 import pytest
 
 from support.peers import LEGACY, MODERN, HttpPeer, accept, text, tool
@@ -131,13 +130,13 @@ def test_a_hundred_calls_with_some_dropped_make_a_bounded_number_of_children(
                 started = peer.start("tools/call", tool("old_wait") | PROGRESS)
                 peer.hear("notifications/progress")
                 peer.cancel(started)
-        counts.append(len(psutil.Process(process.popen.pid).children()))
+        counts.append(len(process.children(OLD[1])))
 
     with concurrent.futures.ThreadPoolExecutor(10) as pool:
         list(pool.map(call, range(100)))
     assert 1 <= max(counts) <= most
     HttpPeer(process.url, MODERN, capabilities).call("old_facts")
-    children = psutil.Process(process.popen.pid).children()
+    children = process.children(OLD[1])
     assert children
     process.__exit__()
     assert not any(child.is_running() for child in children)

@@ -84,6 +84,15 @@ class Process:
         children = psutil.Process(self.popen.pid).children()
         return next(child.pid for child in children if "python" in child.cmdline()[0])
 
+    def children(self, script):
+        """Those that run this script. The watchdog's launcher is a child too, for a moment."""
+        found = []
+        for child in psutil.Process(self.pid).children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if str(script) in child.cmdline():
+                    found.append(child)
+        return found
+
     def stop(self):
         """Ask it to end, with SIGTERM. Windows has only Ctrl-C for that."""
         if not IS_WINDOWS:
