@@ -143,6 +143,10 @@ def test_a_users_own_accept_header_is_the_clients_fault():
             lambda request: error(-32601) if request.rpc == "initialize" else {"result": MODERN},
             "modern-only",
         ),
+        (
+            lambda request: "silence" if request.rpc == "initialize" else {"result": MODERN},
+            "silence",
+        ),
     ],
 )
 def test_http_advice(quirk, code):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ferrule import Client
+from ferrule import Client, TransportError
 
 from support.fake import Fake
 from support.peers import MODERN
@@ -14,6 +14,7 @@ from support.processes import FERRULE, ROOT, SERVERS, python_peer
 pytestmark = pytest.mark.slow
 
 LATE = [sys.executable, SERVERS / "late.py"]
+BROKEN = [sys.executable, SERVERS / "broken_stdio.py"]
 
 
 async def test_a_server_of_both_eras_is_used_as_a_modern_one():
@@ -38,22 +39,30 @@ async def test_the_official_server_is_used_as_a_modern_one():
         assert (await client.call_tool("add", {"a": 5, "b": 3})).data == 8
 
 
-@pytest.mark.parametrize("fault", ["none", "dies-on-discover", "insists"])
-async def test_an_old_server_gets_initialize(fault):
-    async with Client([*LATE, sys.executable, SERVERS / "broken_stdio.py", fault]) as client:
+@pytest.mark.parametrize("fault", ["none", "dies-on-discover", "insists", "bound", "strict"])
+async def test_a_server_that_is_old_or_bound_by_initialize_is_used_as_a_legacy_one(fault):
+    async with Client([*LATE, *BROKEN, fault]) as client:
         assert (client.revision, (await client.call_tool("hello")).text) == ("2025-06-18", "hi")
 
 
-async def test_over_http_the_unused_session_is_ended():
+async def test_a_crash_is_reported_although_the_second_start_runs_out_of_time():
+    with pytest.raises(TransportError, match="Cannot reach the database"):
+        await Client([*LATE, *BROKEN, "crashes-late"], timeout=10).__aenter__()
+
+
+@pytest.mark.parametrize("ending", [None, "silence"])
+async def test_over_http_the_unused_session_is_ended(ending):
     found = {"result": {"supportedVersions": [MODERN], "capabilities": {"tools": {}}}}
 
     def quirk(request):
         if request.rpc == "server/discover":
             return found if request.server.sessions else "silence"
+        if request.verb == "DELETE":
+            return ending
         return {"result": {"tools": []}} if request.rpc == "tools/list" else None
 
     with Fake(quirk) as fake:
-        async with Client(fake.url) as client:
+        async with Client(fake.url, timeout=1000) as client:
             assert (client.revision, await client.list_tools()) == (MODERN, [])
     sent = [(one.rpc or one.verb, "Mcp-Session-Id" in one.headers) for one in fake.requests]
     assert sent == [

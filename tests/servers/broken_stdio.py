@@ -25,7 +25,7 @@ if fault in ("stubborn", "launcher"):
         [sys.executable, "-c", "import threading; threading.Event().wait(100)"]
     )
 
-ready = False
+greeted = ready = False
 for line in sys.stdin:
     message = json.loads(line)
     method, reply = message.get("method"), {"error": {"code": -32601, "message": "Unknown."}}
@@ -39,7 +39,16 @@ for line in sys.stdin:
     if (fault, method) in (("dies-on-discover", "server/discover"), ("dies-in-call", "tools/call")):
         print("out of memory", file=sys.stderr, flush=True)
         os._exit(7)
-    if method == "initialize":
+    if fault == "crashes-late":
+        if method == "server/discover":
+            sys.exit("Cannot reach the database.")
+        continue
+    if fault == "strict" and greeted and not ready:
+        sys.exit("Expected notifications/initialized.")
+    if fault in ("strict", "bound") and method == "server/discover" and not greeted:
+        reply = {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}}
+    elif method == "initialize":
+        greeted = True
         info = {"name": "broken", "version": "1"}
         reply = {
             "result": {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from ferrule.client.connection import Connection
 from ferrule.client.errors import NO_SESSION, DetailedTransportError, TransportError, details
-from ferrule.client.link import Link
+from ferrule.client.link import CLOSE_SECONDS, Link
 from ferrule.core.call import Call, Finished, Outcome
 from ferrule.wire import downgrade, messages, revisions
 from ferrule.wire.errors import METHOD_NOT_FOUND, ProtocolError, brief
@@ -86,12 +86,12 @@ class LegacyConnection(Connection):
             await self._open_stream()
 
     async def abandon(self) -> None:
-        """End the session in place of `begin`, and leave the link open for modern requests.
+        """Call this instead of `begin`. It ends the session, and leaves the link open.
 
         A stdio session cannot be ended. Its change notifications find no listener here.
         """
-        with contextlib.suppress(TransportError):
-            await self._end_session()
+        with contextlib.suppress(TransportError, TimeoutError):
+            await asyncio.wait_for(self._end_session(), CLOSE_SECONDS)
         self.link.headers = {}
 
     async def handle(self, call: Call, timeout: float | None = None) -> Outcome:

@@ -27,6 +27,8 @@ log = logging.getLogger("ferrule.client")
 # Answers a server's question. It is given the call that prompted it, if that is certain.
 Ask = Callable[[str, Json, Call | None], Awaitable[Json]]
 
+# How long the last messages of a session may take.
+CLOSE_SECONDS = 2
 _MOST_BACKGROUND = 1000
 
 
@@ -170,7 +172,7 @@ class Link:
             task.cancel()
         try:
             with contextlib.suppress(TransportError, TimeoutError):
-                async with asyncio.timeout(2):
+                async with asyncio.timeout(CLOSE_SECONDS):
                     while self._pending or self._background:  # noqa: ASYNC110
                         await asyncio.sleep(0.001)  # Aborted calls send their cancellations.
                     if before_close:

@@ -21,7 +21,7 @@ from ferrule.wire.revisions import MODERN
 if TYPE_CHECKING:
     from ferrule.client.transports.http import Http
 
-# How long a server may ignore `server/discover` before it is taken for an old one.
+# How long a server may ignore `server/discover` before the client tries `initialize`.
 _PROBE_SECONDS = 5
 # What old servers answer over HTTP to a method that they do not know, or to a POST.
 _NOT_MODERN = (200, 202, 204, 400, 404, 405, 406, 415, 422, 500)
@@ -50,9 +50,12 @@ async def connect(target: Resolved, options: Options) -> Connection:
     try:
         async with open_link(transport_for(target, options), options) as link:
             return await _negotiate(link)
-    except _ExitedOnDiscover:
-        async with open_link(transport_for(target, options), options) as link:
-            return await _handshake(link, pinned)
+    except _ExitedOnDiscover as exited:
+        try:
+            async with open_link(transport_for(target, options), options) as link:
+                return await _handshake(link, pinned)
+        except Silence:
+            raise exited.error from None  # It may be on its way to the same crash.
     except TransportError as error:
         may_be_old = details(error).kind == "status" and error.status in _NOT_STREAMABLE
         if isinstance(target, Remote) and may_be_old and pinned != MODERN:
@@ -88,6 +91,9 @@ async def open_link(transport: Transport, options: Options) -> AsyncIterator[Lin
 class _ExitedOnDiscover(Exception):
     """Some old stdio servers exit when their first message is not `initialize`."""
 
+    def __init__(self, error: TransportError) -> None:
+        self.error = error
+
 
 def _http(target: Remote, options: Options) -> "Http":
     from ferrule.client.transports.http import Http
@@ -122,9 +128,10 @@ async def _negotiate(link: Link) -> Connection:
                 link.transport.label, ["only older versions"], pinned
             ) from error
     except TransportError as error:
-        if details(error).kind == "exit" and not pinned:
-            raise _ExitedOnDiscover from None
-        if pinned or error.status not in _NOT_MODERN:
+        if pinned:
+            raise
+        _restart_if_exited(error)
+        if error.status not in _NOT_MODERN:
             raise
     return await _handshake(link, None)
 
@@ -143,18 +150,31 @@ async def _after_silence(link: Link) -> Connection:
         except (ProtocolError, Silence):
             raise refusal from None
     except TransportError as error:
-        if details(error).kind == "exit":
-            raise _ExitedOnDiscover from None
+        _restart_if_exited(error)
         raise
     # Over HTTP a late result cannot be seen, because its stream has been closed.
-    if link.transport.has_late_result or link.transport.streams:
-        # It is asked again, since `initialize` may have bound it to the legacy era.
-        with contextlib.suppress(ProtocolError, TransportError):
-            modern = await _discover(link, _probe_seconds(link))
-            await legacy.abandon()
-            return modern
+    may_be_modern = link.transport.has_late_result or link.transport.streams
+    if may_be_modern and (modern := await _discover_again(link)):
+        await legacy.abandon()
+        return modern
     await legacy.begin()
     return legacy
+
+
+async def _discover_again(link: Link) -> Connection | None:
+    """None if the server is an old one, or `initialize` has bound it to the legacy era."""
+    try:
+        return await _discover(link, _probe_seconds(link))
+    except ProtocolError:
+        return None
+    except TransportError as error:
+        _restart_if_exited(error)
+        return None
+
+
+def _restart_if_exited(error: TransportError) -> None:
+    if details(error).kind == "exit":
+        raise _ExitedOnDiscover(error) from None
 
 
 async def _discover(link: Link, timeout: float | None) -> Connection:

@@ -12,7 +12,7 @@ from ferrule.client import health, negotiation
 from ferrule.client.auth.options import Auth
 from ferrule.client.callbacks import RequestHandler
 from ferrule.client.connection import Connection
-from ferrule.client.errors import DetailedTransportError, TransportError
+from ferrule.client.errors import DetailedTransportError, Silence, TransportError
 from ferrule.client.legacy import LegacyConnection
 from ferrule.client.link import Options
 from ferrule.client.targets import Command, Remote, Resolved
@@ -216,7 +216,10 @@ class Doctor:
         if self._options.revision == revisions.MODERN:
             return
         step, error = await self._skip_initialized(self._target)
-        if error and step == "initialize":
+        if isinstance(error, Silence) and step == "initialize":
+            fix = "If it only starts slowly, raise --timeout. If not, serve legacy revisions too."
+            self._advise("revisions", "silence", f"A legacy client gets no answer: {error}", fix)
+        elif error and step == "initialize":
             fix = "Serve the legacy revisions too. Many hosts support only those."
             self._advise("revisions", "modern-only", f"It refuses initialize: {error}", fix)
         elif error:
