@@ -356,16 +356,20 @@ def test_no_call_fails_during_reloads(tmp_path):
 
     def settings(number):
         rules = f"roles.staff = {{ tools = ['*'], rate = '{100_000 + number}/second' }}\n"
-        return alice("staff") + rules + upstream("up", str(number))
+        # A reload waits only 10 s for an upstream. This one starts quickly, also under load.
+        table = f"[upstreams.up]\ncommand = '{sys.executable}'\nargs = ['{SERVERS / 'old.py'}']\n"
+        return alice("staff") + rules + table + f"env.VERSION = '{number}'"
 
     with serve_http(configured(tmp_path, settings(0), APP)) as process:
-        url = process.url
-        callers = [threading.Thread(target=keep_calling, args=[one]) for one in ("pid", "up_pid")]
+        url, peer = process.url, HttpPeer(process.url, MODERN, token=TOKEN)
+        peer.call("up_facts")
+        callers = [threading.Thread(target=keep_calling, args=[one]) for one in ("pid", "up_facts")]
         for caller in callers:
             caller.start()
         try:
             for number in range(1, 4):
                 reload(process, tmp_path, settings(number))
+                assert peer.call("up_facts")["structuredContent"]["env"]["VERSION"] == str(number)
         finally:
             is_done.set()
             for caller in callers:
