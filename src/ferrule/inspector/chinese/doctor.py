@@ -85,6 +85,9 @@ TEXTS = {
         "把 print 和日志输出到 stderr。许多宿主遇到这样的行会断开连接。"
     ),
     "Serve Streamable HTTP too.": "同时提供 Streamable HTTP。",
+    "If it only starts slowly, raise --timeout. If not, serve legacy revisions too.": (
+        "如果只是启动慢，请调大 --timeout；否则请同时支持旧版协议。"
+    ),
     "Serve the legacy revisions too. Many hosts support only those.": (
         "同时支持旧版协议：许多宿主还不支持新版本。"
     ),
