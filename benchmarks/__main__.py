@@ -35,4 +35,7 @@ for name in options.suites or SUITES:
     if options.against:
         chosen = harness.against(options.against, chosen, tables(options))
     for title, contenders in chosen:
-        harness.compare(title, contenders, options)
+        try:
+            harness.compare(title, contenders, options)
+        except harness.EarlierCommitError:
+            print(f"\n### {title}\n\nNot measured: the server of {options.against} did not start.")

@@ -62,7 +62,7 @@ def inspecting(target):
         with harness.started(argv, **pipes) as process:
             link = process.stdout.readline().decode().strip()
             if not link:
-                raise RuntimeError(f"{argv} did not start")
+                raise harness.StartError(f"{argv} did not start")
             page.goto(link)
             try:
                 yield Inspector(page, process.pid, began)

@@ -30,6 +30,14 @@ ENV.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))  # Download a
 ENV.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+class StartError(RuntimeError):
+    """A contender's server did not start."""
+
+
+class EarlierCommitError(Exception):
+    """The earlier commit's server did not start, as when a table needs a newer feature."""
+
+
 class Contenders(dict):
     """A table's contenders, if they are too slow to take more than some turns."""
 
@@ -74,7 +82,7 @@ def _listening(argv):
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             if process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{argv} did not start")
+                raise StartError(f"{argv} did not start")
             time.sleep(0.05)
         yield process, port
 
@@ -114,7 +122,10 @@ def _from_source(source, contender):
     def with_source(start_processes):
         # An earlier commit may not be able to open today's default store.
         with mock.patch.dict(ENV, PYTHONPATH=str(source), XDG_STATE_HOME=str(source.parent)):
-            return start_processes()
+            try:
+                return start_processes()
+            except StartError as error:
+                raise EarlierCommitError from error
 
     with contextlib.ExitStack() as stack:
         turn = with_source(lambda: stack.enter_context(contender))
