@@ -87,6 +87,51 @@ async def test_calls_wait_in_order_and_one_that_gives_up_is_never_sent(tmp_path)
         assert (await facts(client))["seen"] == ["sent", 0, 1, 2, 3, 4, "small"]
 
 
+@pytest.mark.parametrize("is_full", [False, True], ids=["after a pause", "after a full pipe"])
+async def test_calls_that_waited_are_written_together(tmp_path, is_full):
+    turn, turn_of_label = 0, {}
+
+    async def count_turns():
+        nonlocal turn
+        while True:
+            await asyncio.sleep(0)
+            turn += 1
+
+    def note_turn(record):
+        params = record.get("message", {}).get("params", {})
+        turn_of_label[params.get("arguments", {}).get("label")] = turn
+
+    async with Client(PIPES, trace=note_turn) as client:
+        await facts(client)
+        earlier = []
+        if is_full:
+            earlier.append(await begun(client, "stall", gate=str(tmp_path / "gate")))
+            earlier.append(take(client, "large", MB))
+        else:
+            await asyncio.sleep(0.01)  # The pause is the input here.
+        counting = asyncio.create_task(count_turns())
+        calls = [take(client, label) for label in range(20)]
+        (tmp_path / "gate").touch()
+        await asyncio.gather(*earlier, *calls)
+        counting.cancel()
+    assert len({turn_of_label[label] for label in range(20)}) == 1
+
+
+async def test_an_error_in_the_trace_fails_only_its_own_waiting_call(tmp_path):
+    def trace(record):
+        if "'label': 'bad'" in str(record):
+            raise OSError("The disk is full.")
+
+    async with Client(PIPES, trace=trace) as client:
+        stall = await begun(client, "stall", gate=str(tmp_path / "gate"))
+        large, bad, good = take(client, "large", MB), take(client, "bad"), take(client, "good")
+        (tmp_path / "gate").touch()
+        with pytest.raises(OSError, match="The disk is full"):
+            await bad
+        await asyncio.gather(stall, large, good)
+        assert (await facts(client))["seen"] == ["large", "good"]
+
+
 async def test_a_call_that_still_waited_goes_to_the_restarted_server(tmp_path):
     async with Client(PIPES) as client:
         before = await facts(client)

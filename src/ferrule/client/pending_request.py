@@ -97,10 +97,10 @@ class PendingRequest:
             self._error = error
             self._loop.call_soon(self._cancel)
 
-    def raise_if_aborted(self) -> None:
-        """Raise now what `abort` would raise a moment later."""
-        if self._error:
-            raise self._error
+    @property
+    def is_aborted(self) -> bool:
+        """Whether `abort` has been called. The block may not have ended yet."""
+        return self._error is not None
 
     def _cancel(self) -> None:
         if self._task:

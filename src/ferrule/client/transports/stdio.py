@@ -5,7 +5,6 @@ import logging
 import os
 import re
 import shutil
-import time
 from pathlib import Path
 from typing import cast
 
@@ -14,6 +13,7 @@ from ferrule.client.pending_request import PendingRequest
 from ferrule.client.targets import Command
 from ferrule.client.trace import Trace
 from ferrule.client.transports.base import Channel
+from ferrule.client.transports.outbox import Outbox
 from ferrule.core import redaction, telemetry
 from ferrule.core.children import Child
 from ferrule.core.limits import Limits
@@ -23,8 +23,6 @@ log = logging.getLogger("ferrule.client")
 
 _STDERR_KEPT = 2000
 _GRACE_SECONDS = 2
-_BATCH_BYTES = 64 * 1024
-_IDLE_SECONDS = 0.002
 _SAFE_VARIABLES = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|TERM|LANG|LC_\w+|TZ|TMPDIR|XDG_\w+|\w+_PROXY|SSL_CERT_\w+"
     r"|PYTHON[A-Z]+|VIRTUAL_ENV|NODE_EXTRA_CA_CERTS"
@@ -43,14 +41,6 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
         self._command = command
         self._lines = Lines(limits.message_bytes, self.receive_oversized)
         self._stderr = b""
-        self._unsent: list[bytes] = []
-        self._unsent_bytes = 0
-        self._last_write = 0.0
-        # The lock is fair, so messages that wait for room keep their order.
-        self._turn = asyncio.Lock()
-        self._has_room = asyncio.Event()
-        self._has_room.set()
-        self._failed = asyncio.Event()
         self._child = Child(_GRACE_SECONDS)
         self._process: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
@@ -79,34 +69,23 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
             ) from None
 
     async def write(self, data: bytes, pending: PendingRequest) -> None:
-        """Wait for room in stdin, and queue a line. Small lines are written together."""
-        pending.is_queued = True
-        async with self._turn:
-            await self._wait_for_room()
-            pending.raise_if_aborted()  # Its error says that it was not sent.
-            pending.is_queued = False
-            if self.trace:
-                self.trace.data("client", data)
-            if not self._unsent:
-                self._loop.call_soon(self._flush)
-            self._unsent.append(data)
-            self._unsent_bytes += len(data)
-            if self._unsent_bytes > _BATCH_BYTES:
-                self._flush()  # Now, so that the next message sees whether the pipe is full.
+        """Wait for room in stdin, and send a line."""
+        if not await self._outbox.put(data, pending):
+            self.raise_if_failed()
 
     def fail(self, error: TransportError) -> None:
         """Also fail the messages that wait for room."""
         super().fail(error)
-        self._failed.set()
-        self._has_room.set()
+        if self._process:
+            self._outbox.give_up()
 
     def pause_writing(self) -> None:
         """Called by asyncio when stdin is full."""
-        self._has_room.clear()
+        self._outbox.pause()
 
     def resume_writing(self) -> None:
         """Called by asyncio when stdin has room again."""
-        self._has_room.set()
+        self._outbox.resume()
 
     async def close(self) -> None:
         """Close stdin, wait for the exit, and then end the whole process group."""
@@ -114,8 +93,7 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
         process = self._process
         if not process:
             return
-        self._flush()
-        self._stdin.close()
+        self._outbox.close()
         try:
             if not await self._exits_in_time():
                 self._child.terminate()
@@ -136,7 +114,8 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         """Called by asyncio when the subprocess has started."""
         self._process = cast(asyncio.SubprocessTransport, transport)
-        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+        stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+        self._outbox = Outbox(stdin, self.trace)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         """Called by asyncio with bytes from stdout or stderr."""
@@ -166,18 +145,8 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
         self._exited.set()
         self._schedule_exit_report()
 
-    async def _wait_for_room(self) -> None:
-        if time.monotonic() - self._last_write > _IDLE_SECONDS:
-            # Two turns let the loop notice a server that died while the program was busy.
-            await asyncio.sleep(0)
-            await asyncio.sleep(0)
-        while not self._has_room.is_set() and not self.failure:
-            await self._has_room.wait()
-        if self._stdin.is_closing() or self._exited.is_set() or 1 not in self._open_pipes:
-            await self._failed.wait()  # The report of its exit is on its way.
-        self.raise_if_failed()
-
     def _schedule_exit_report(self) -> None:
+        self._outbox.stop()
         # The exit status and the last output arrive in any order, and a grandchild may hold a pipe.
         complete = self._exited.is_set() and not self._open_pipes
         delay = 0 if complete else 0.5
@@ -195,13 +164,6 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
             if status < 0:
                 what += f" (signal {-status})"
         self.fail(DetailedTransportError(f"{self.label} {what}.{self.diagnostics()}", kind="exit"))
-
-    def _flush(self) -> None:
-        if self._unsent and not self._stdin.is_closing():
-            self._stdin.write(b"\n".join([*self._unsent, b""]))
-        self._unsent.clear()
-        self._unsent_bytes = 0
-        self._last_write = time.monotonic()
 
     async def _exits_in_time(self) -> bool:
         try:
