@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import os
 import signal
 import sys
@@ -46,6 +47,16 @@ def take(client, label, size=0, **options):
 
 async def facts(client):
     return (await client.call_tool("facts")).data
+
+
+def label_in(record):
+    return record.get("message", {}).get("params", {}).get("arguments", {}).get("label")
+
+
+async def pause(client):
+    """After a moment without traffic, the next messages wait for two turns of the loop."""
+    await facts(client)
+    await asyncio.sleep(0.01)
 
 
 async def failure(work):
@@ -98,17 +109,14 @@ async def test_calls_that_waited_are_written_together(tmp_path, is_full):
             turn += 1
 
     def note_turn(record):
-        params = record.get("message", {}).get("params", {})
-        turn_of_label[params.get("arguments", {}).get("label")] = turn
+        turn_of_label[label_in(record)] = turn
 
     async with Client(PIPES, trace=note_turn) as client:
-        await facts(client)
+        await pause(client)
         earlier = []
         if is_full:
             earlier.append(await begun(client, "stall", gate=str(tmp_path / "gate")))
             earlier.append(take(client, "large", MB))
-        else:
-            await asyncio.sleep(0.01)  # The pause is the input here.
         counting = asyncio.create_task(count_turns())
         calls = [take(client, label) for label in range(20)]
         (tmp_path / "gate").touch()
@@ -117,19 +125,45 @@ async def test_calls_that_waited_are_written_together(tmp_path, is_full):
     assert len({turn_of_label[label] for label in range(20)}) == 1
 
 
-async def test_an_error_in_the_trace_fails_only_its_own_waiting_call(tmp_path):
+@pytest.mark.parametrize("fault", [OSError, StopIteration, asyncio.CancelledError, "cancel"])
+async def test_a_trace_function_harms_only_its_own_waiting_call(fault):
     def trace(record):
-        if "'label': 'bad'" in str(record):
-            raise OSError("The disk is full.")
+        if label_in(record) == "bad" and fault == "cancel":
+            bad.cancel()
+        elif label_in(record) == "bad":
+            raise fault
 
     async with Client(PIPES, trace=trace) as client:
-        stall = await begun(client, "stall", gate=str(tmp_path / "gate"))
-        large, bad, good = take(client, "large", MB), take(client, "bad"), take(client, "good")
-        (tmp_path / "gate").touch()
-        with pytest.raises(OSError, match="The disk is full"):
-            await bad
-        await asyncio.gather(stall, large, good)
-        assert (await facts(client))["seen"] == ["large", "good"]
+        await pause(client)
+        bad, good = take(client, "bad"), take(client, "good")
+        error, result = await asyncio.gather(bad, good, return_exceptions=True)
+    expected = {StopIteration: RuntimeError, "cancel": asyncio.CancelledError}.get(fault, fault)
+    assert (type(error), result.text) == (expected, "done")
+
+
+async def test_a_waiting_call_is_traced_in_its_own_context():
+    current, traced = contextvars.ContextVar("current", default=None), {}
+
+    def trace(record):
+        traced[label_in(record)] = current.get()
+
+    async with Client(PIPES, trace=trace) as client:
+        await pause(client)
+        calls = []
+        for label in "abc":
+            current.set(label)
+            calls.append(take(client, label))
+        await asyncio.gather(*calls)
+    assert [traced[label] for label in "abc"] == ["a", "b", "c"]
+
+
+async def test_a_call_that_times_out_just_before_its_turn_is_never_sent():
+    async with Client(PIPES) as client:
+        await pause(client)
+        late = take(client, "late", timeout=0.005)
+        asyncio.get_running_loop().call_soon(time.sleep, 0.02)
+        assert not (await failure(late)).may_have_run
+        assert (await facts(client))["seen"] == []
 
 
 async def test_a_call_that_still_waited_goes_to_the_restarted_server(tmp_path):

@@ -1,9 +1,12 @@
 """The messages on their way to a subprocess's stdin."""
 
 import asyncio
+import contextvars
 import time
 from collections import OrderedDict
+from typing import NamedTuple
 
+from ferrule.client.errors import TransportError, copy_of
 from ferrule.client.pending_request import PendingRequest
 from ferrule.client.trace import Trace
 
@@ -11,6 +14,17 @@ from ferrule.client.trace import Trace
 _BATCH_MESSAGES = 8
 _BATCH_BYTES = 64 * 1024
 _IDLE_SECONDS = 0.002
+
+
+# Done when a message no longer waits. Its result is the error that kept it from being sent.
+_Ending = asyncio.Future[BaseException | None]
+
+
+class _Message(NamedTuple):
+    data: bytes
+    pending: PendingRequest
+    # The sender's, in which its trace function must run.
+    context: contextvars.Context
 
 
 class Outbox:
@@ -21,29 +35,31 @@ class Outbox:
         self._trace = trace
         self._loop = asyncio.get_running_loop()
         # Not a lock, which would let only one message pass in each turn of the event loop.
-        self._waiting = OrderedDict[asyncio.Future[bool], tuple[bytes, PendingRequest]]()
+        self._waiting = OrderedDict[_Ending, _Message]()
         self._batch: list[bytes] = []
         self._batch_bytes = 0
-        self._last_write = 0.0
+        self._last_flush = 0.0
         self._is_full = False
         self._is_stopped = False
 
-    async def put(self, data: bytes, pending: PendingRequest) -> bool:
-        """Wait for room, and send a message. False if `give_up` came first."""
-        is_idle = time.monotonic() - self._last_write > _IDLE_SECONDS
+    async def put(self, data: bytes, pending: PendingRequest) -> None:
+        """Wait for room, and send a message."""
         if not self._waiting:
+            is_idle = time.monotonic() - self._last_flush > _IDLE_SECONDS
             if self._can_write() and not is_idle:
                 self._add_to_batch(data)
-                return True
+                return
             # Two turns let the loop notice a server that died while the program was busy.
             self._loop.call_soon(self._loop.call_soon, self._send_waiting)
-        is_sent: asyncio.Future[bool] = self._loop.create_future()
-        self._waiting[is_sent] = data, pending
+        ending: _Ending = self._loop.create_future()
+        self._waiting[ending] = _Message(data, pending, contextvars.copy_context())
         pending.is_queued = True
         try:
-            return await is_sent
+            error = await ending
         finally:
-            self._waiting.pop(is_sent, None)
+            self._waiting.pop(ending, None)
+        if error is not None:
+            raise error
 
     def pause(self) -> None:
         """Hold messages back, because the pipe is full."""
@@ -58,11 +74,12 @@ class Outbox:
         """Hold all messages back from now on."""
         self._is_stopped = True
 
-    def give_up(self) -> None:
-        """End the wait of every message that is held back."""
-        for is_sent in self._waiting:
-            if not is_sent.done():
-                is_sent.set_result(False)
+    def fail(self, error: TransportError) -> None:
+        """Stop, and fail every message that is held back."""
+        self.stop()
+        for ending in self._waiting:
+            if not ending.done():
+                ending.set_result(copy_of(error, may_have_run=False))
 
     def close(self) -> None:
         """Write what was accepted, and close the pipe."""
@@ -74,17 +91,21 @@ class Outbox:
 
     def _send_waiting(self) -> None:
         while self._waiting and self._can_write():
-            is_sent, (data, pending) = self._waiting.popitem(last=False)
+            ending, message = self._waiting.popitem(last=False)
             # An aborted request is cancelled in a moment, and its error says that it was not sent.
-            if is_sent.done() or pending.is_aborted:
+            if ending.done() or message.pending.is_aborted:
                 continue
-            try:
-                self._add_to_batch(data)
-            except Exception as error:  # From the user's trace function.
-                is_sent.set_exception(error)
-            else:
-                pending.is_queued = False
-                is_sent.set_result(True)
+            error = self._try_to_send(message)
+            if not ending.done():  # The trace function may have cancelled the call.
+                ending.set_result(error)
+
+    def _try_to_send(self, message: _Message) -> BaseException | None:
+        try:
+            message.context.run(self._add_to_batch, message.data)
+        except BaseException as error:  # The trace function's, and so the sender's.
+            return error
+        message.pending.is_queued = False
+        return None
 
     def _add_to_batch(self, data: bytes) -> None:
         if self._trace:
@@ -101,4 +122,4 @@ class Outbox:
             self._pipe.write(b"\n".join([*self._batch, b""]))
         self._batch.clear()
         self._batch_bytes = 0
-        self._last_write = time.monotonic()
+        self._last_flush = time.monotonic()

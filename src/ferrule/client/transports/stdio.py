@@ -70,14 +70,13 @@ class Stdio(Channel, asyncio.SubprocessProtocol):
 
     async def write(self, data: bytes, pending: PendingRequest) -> None:
         """Wait for room in stdin, and send a line."""
-        if not await self._outbox.put(data, pending):
-            self.raise_if_failed()
+        await self._outbox.put(data, pending)
 
     def fail(self, error: TransportError) -> None:
         """Also fail the messages that wait for room."""
         super().fail(error)
         if self._process:
-            self._outbox.give_up()
+            self._outbox.fail(error)
 
     def pause_writing(self) -> None:
         """Called by asyncio when stdin is full."""
