@@ -1,6 +1,7 @@
 """The files source on generated notes, beside npm's file server and ripgrep."""
 
 import contextlib
+import functools
 import os
 import random
 import statistics
@@ -18,6 +19,7 @@ PEER = (
 WORDS = "order refund ledger invoice 订单 退款 客户 数据 the of and to".split()
 
 
+@functools.cache
 def notes(count):
     """Notes of about 4 KB in one folder, of which ten mention a rare word."""
     folder, chance = harness.SCRATCH / f"notes-{count}", random.Random(1)
