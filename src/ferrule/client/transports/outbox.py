@@ -10,20 +10,19 @@ from ferrule.client.errors import TransportError, copy_of
 from ferrule.client.pending_request import PendingRequest
 from ferrule.client.trace import Trace
 
-# Few enough that the server can begin with them while the next ones are made.
+# Batches are small, so that the server can work while the client makes the next messages.
 _BATCH_MESSAGES = 8
 _BATCH_BYTES = 64 * 1024
 _IDLE_SECONDS = 0.002
 
-
-# Done when a message no longer waits. Its result is the error that kept it from being sent.
+# The end of a message's wait. Its result is None if the message was sent, or else the error.
 _Ending = asyncio.Future[BaseException | None]
 
 
 class _Message(NamedTuple):
     data: bytes
     pending: PendingRequest
-    # The sender's, in which its trace function must run.
+    # The trace function must see the sender's context variables.
     context: contextvars.Context
 
 
@@ -102,7 +101,7 @@ class Outbox:
     def _try_to_send(self, message: _Message) -> BaseException | None:
         try:
             message.context.run(self._add_to_batch, message.data)
-        except BaseException as error:  # The trace function's, and so the sender's.
+        except BaseException as error:  # The trace function failed, and `put` raises its error.
             return error
         message.pending.is_queued = False
         return None
